@@ -12,14 +12,22 @@ linters:
     - errorlint
     - misspell
     - nolintlint
+    - revive
     - unconvert
     - wastedassign
   settings:
     nolintlint:
       require-explanation: true
       require-specific: true
+    revive:
+      rules:
+        - name: exported
+          arguments: [disable-stuttering-check]
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - linters: [revive] # only what users can import needs a comment on every name
+        path: (^|/)internal/
 
 formatters:
   enable: [gofmt]

@@ -31,7 +31,7 @@ type Options struct {
 	Metrics http.Handler
 }
 
-// Dashboard is an [http.Handler].
+// Dashboard is the [http.Handler] of the pages. It keeps the charts' history in memory, so make one and share it.
 type Dashboard struct {
 	client  *impl.Client
 	options Options
@@ -58,4 +58,5 @@ func New(client *impl.Client, options Options) *Dashboard {
 	return d
 }
 
+// ServeHTTP answers a request that the [Options] admit, and refuses any other with 401 or 403.
 func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) { d.handler.ServeHTTP(w, r) }

@@ -20,6 +20,7 @@ const (
 
 // ClaimOptions shape a claim. The zero value takes one job for 30 seconds.
 type ClaimOptions struct {
+	_ extensible
 	// Max is the most jobs to take, up to 10,000.
 	Max int
 	// Lease is how long the jobs are safe from rescue, from the claim and from each Extend.

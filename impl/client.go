@@ -35,6 +35,10 @@ type options struct {
 	tracers trace.TracerProvider
 }
 
+// extensible, as a struct's first field, rules out == and literals without field names,
+// so that a later release can add a field of any type.
+type extensible [0]func()
+
 // Option changes a default of [New].
 type Option func(*options)
 

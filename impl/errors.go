@@ -27,6 +27,7 @@ type LeaseLostError struct {
 	Jobs []int64
 }
 
+// Error names the job, or counts them if there are several.
 func (e *LeaseLostError) Error() string {
 	if len(e.Jobs) == 1 {
 		return fmt.Sprintf("the lease of job %d is lost: the attempt was rescued, cancelled or already reported", e.Jobs[0])

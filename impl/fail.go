@@ -48,7 +48,7 @@ func Snooze(delay time.Duration) error {
 	return &verdict{fmt.Errorf("snoozed for %s", delay), outcomeSnoozed, delay}
 }
 
-// Wait parks the job as waiting, holding no worker, until the token from [Client.Callback] is
+// Wait leaves the job waiting, holding no worker, until the token from [Client.Callback] is
 // answered. If no answer comes within timeout, the job is rescued, which uses up an attempt.
 func Wait(timeout time.Duration) error {
 	return &verdict{fmt.Errorf("waiting up to %s for a callback", timeout), outcomeWaiting, timeout}

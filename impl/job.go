@@ -54,6 +54,7 @@ type RawJob = Job[json.RawMessage]
 
 // JobMeta is all of an attempt but its arguments.
 type JobMeta struct {
+	// ID is the same for every attempt, so it can serve as an idempotency key.
 	ID               int64
 	Queue, Kind, Key string
 	Priority, Shard  int
@@ -71,7 +72,8 @@ type JobMeta struct {
 	rescues int // in a row, just before this attempt
 }
 
-// Lease is a worker's right to decide the outcome of one attempt. Only [Client.Claim] makes a valid one.
+// Lease is a worker's right to decide the outcome of one attempt. Every claimed job carries its own;
+// the zero value is refused.
 type Lease struct {
 	place
 	*receipt

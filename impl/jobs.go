@@ -20,14 +20,16 @@ const (
 
 // JobFilter selects jobs for [Client.Jobs]. An empty field matches all.
 type JobFilter struct {
-	Queue string `json:"queue,omitempty"`
-	State State  `json:"state,omitempty"`
-	Kind  string `json:"kind,omitempty"`
-	Key   string `json:"key,omitempty"`
+	_     extensible
+	Queue string
+	State State
+	Kind  string
+	// Key is the ordering key.
+	Key string
 	// Limit is the most jobs in a page, up to 1,000. The default is 50.
-	Limit int `json:"limit,omitempty"`
+	Limit int
 	// After is the Next of the page before, which had the same filter.
-	After string `json:"after,omitempty"`
+	After string
 }
 
 // JobPage is a page of jobs.

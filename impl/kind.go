@@ -12,7 +12,9 @@ import (
 // Kind is a sort of job whose arguments are an A, stored as JSON. Producers and workers share
 // one package-level value. Only Name and Queue are required.
 type Kind[A any] struct {
-	Name  string
+	// Name is stored with each job and picks its handler, so it must outlive the jobs that carry it.
+	Name string
+	// Queue is where New sends the jobs, and where Handle looks for them.
 	Queue string
 	// Key returns a job's ordering key; see [NewJob].
 	Key func(A) string

@@ -43,7 +43,7 @@ func (s QueueSettings) check() error {
 	return cmp.Or(checkDuration("aging", s.Aging), checkDuration("the time to keep dead jobs", s.KeepDead))
 }
 
-// Queue returns a queue's settings: the defaults, if it has never been set.
+// Queue returns a queue's settings: the defaults, if it has never been set. See [Client.UpdateQueue].
 func (c *Client) Queue(ctx context.Context, queue string) (QueueSettings, error) {
 	s, err := c.settings(ctx, queue)
 	return s, failed(fmt.Sprintf("read queue %q", queue), err)
@@ -90,7 +90,8 @@ func ifChanged[T comparable](old, value T) any {
 	return value
 }
 
-// SetShards sets a queue's width.
+// SetShards sets a queue's width, from 1 to 64. It needs no pause: each key keeps its order, and
+// shards beyond a lower width still drain.
 func (c *Client) SetShards(ctx context.Context, queue string, width int) error {
 	return c.UpdateQueue(ctx, queue, func(s *QueueSettings) { s.Width = width })
 }

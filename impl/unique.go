@@ -13,6 +13,7 @@ import (
 // lasts only until the first is claimed: a job that has started may have missed what its duplicate
 // was meant to announce. Key has nothing to do with the ordering key.
 type Unique struct {
+	_ extensible
 	// Key is what must match. The default is the arguments, byte for byte.
 	Key string
 	// UntilEnded keeps duplicates out until the job is completed, cancelled or dead.

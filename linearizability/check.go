@@ -109,7 +109,7 @@ func (c *checker) checkErrors() {
 		} else if op.Result != traces.Broken {
 			continue
 		}
-		c.violate(guarantee, func() Violation { return About(c.ops, guarantee, summary, i) })
+		c.violate(guarantee, func() Violation { return NewViolation(c.ops, guarantee, summary, i) })
 	}
 }
 

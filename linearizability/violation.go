@@ -18,7 +18,7 @@ const (
 	OneOutcome = "OneOutcome"
 	Drains     = "Drains"
 	NoDeadlock = "NoDeadlock"
-	// Conformance is not one of the contract's names: it stands for any other
+	// Conformance is not a guarantee of its own: it stands for any other
 	// way in which an engine departs from the model.
 	Conformance = "Conformance"
 )
@@ -28,9 +28,12 @@ const operationsTold = 20
 
 // A Violation is a short story of how a guarantee was broken.
 type Violation struct {
+	// Guarantee is its name, such as [LaneFIFO].
 	Guarantee string
-	Summary   string
-	Jobs      []int64
+	// Summary says what happened, in one clause.
+	Summary string
+	// Jobs holds the numbers that the trace gives the jobs involved.
+	Jobs []int64
 	// Ops indexes the history, in the order of the calls.
 	Ops []int
 
@@ -53,9 +56,9 @@ func (v Violation) String() string {
 	return b.String()
 }
 
-// About makes a violation of something that another judge found in a history,
+// NewViolation makes a violation of something that another judge found in a history,
 // quoting the operations at the given indexes.
-func About(history []traces.Op, guarantee, summary string, ops ...int) Violation {
+func NewViolation(history []traces.Op, guarantee, summary string, ops ...int) Violation {
 	v := Violation{Guarantee: guarantee, Summary: summary, Ops: ops, timeline: plainTimeline(history, ops...)}
 	for _, i := range ops {
 		v.quotes = append(v.quotes, quote(history, i, history[i].Jobs))

@@ -27,10 +27,10 @@ func TestStepByStep(t *testing.T) {
 
 func TestRaces(t *testing.T) {
 	if os.Getenv("BRAID_SOAK") != "" {
-		search(t, traces.Race, proptest.RacePlans(proptest.LongRace), 2)
+		search(t, traces.Race, proptest.LongRacePlans, 2)
 		return
 	}
-	search(t, traces.Race, proptest.RacePlans(proptest.ShortRace), 25)
+	search(t, traces.Race, proptest.RacePlans(), 25)
 }
 
 func open(t *testing.T) *harness.Harness {

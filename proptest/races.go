@@ -8,17 +8,18 @@ import (
 
 // The lengths of a race, in rounds of about 30 steps.
 const (
-	ShortRace = 14
-	LongRace  = 200
+	shortRace = 14
+	longRace  = 200
 )
 
 // RacePlans draws plans in which ten clients run at once: three producers, four
-// workers, a rescuer, a pruner and an operator. Each does its part up to the
-// given number of rounds.
-func RacePlans(rounds int) *rapid.Generator[*traces.Trace] {
+// workers, a rescuer, a pruner and an operator.
+func RacePlans() *rapid.Generator[*traces.Trace] { return racePlans(shortRace) }
+
+func racePlans(rounds int) *rapid.Generator[*traces.Trace] {
 	return rapid.Custom(func(t *rapid.T) *traces.Trace {
 		r := racer{drawer: newDrawer(t)}
-		r.uniqueKeys = []string{"u"} // several may deadlock, which the contract allows and is slow
+		r.uniqueKeys = []string{"u"} // several may deadlock, which NoDeadlock allows and is slow
 		r.failures, r.meddling = r.oneIn(2), r.oneIn(2)
 		plan := append(r.settings(), r.enqueue(0), r.enqueue(0))
 		roles := []func(int) []traces.Step{r.produce, r.produce, r.produce, r.work, r.work, r.work, r.work, r.rescue, r.prune, r.operate}

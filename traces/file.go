@@ -96,8 +96,8 @@ func (p *parser) parse(text []byte) error {
 }
 
 func (p *parser) parseHeader(version int, text []byte) error {
-	if version > Version {
-		return fmt.Errorf("the trace has version %d, and this braid reads up to version %d; upgrade braid", version, Version)
+	if version > formatVersion {
+		return fmt.Errorf("the trace has version %d, and this braid reads up to version %d; upgrade braid", version, formatVersion)
 	}
 	if version < 1 {
 		return fmt.Errorf("there is no version %d of the format; versions start at 1", version)
@@ -115,7 +115,7 @@ func (p *parser) parseStep(text []byte) error {
 	if err := decode(text, &step); err != nil {
 		return err
 	}
-	if err := step.Validate(); err != nil {
+	if err := step.validate(); err != nil {
 		return err
 	}
 	for _, j := range step.Jobs {
@@ -173,7 +173,7 @@ func (t *Trace) Write(w io.Writer) error {
 	buffered := bufio.NewWriter(w)
 	e := json.NewEncoder(buffered)
 	e.SetEscapeHTML(false)
-	err := e.Encode(headerLine{Version, t.Header})
+	err := e.Encode(headerLine{formatVersion, t.Header})
 	for i := 0; i < len(t.Plan) && err == nil; i++ {
 		err = e.Encode(&t.Plan[i])
 	}

@@ -6,9 +6,9 @@
 // empty. docs/traces.md describes the format for writers in other languages.
 package traces
 
-// Version is the version of the format that this package writes, and the
+// formatVersion is the version of the format that this package writes, and the
 // newest that it reads.
-const Version = 1
+const formatVersion = 1
 
 // A Trace is a plan and the history that running it recorded.
 type Trace struct {

@@ -37,8 +37,8 @@ func (h Header) validate() error {
 	return oneOf("mode", h.Mode, []Mode{"", Steps, Race})
 }
 
-// Validate reports the first thing that is wrong with the step.
-func (s Step) Validate() error {
+// validate reports the first thing that is wrong with the step.
+func (s Step) validate() error {
 	err := cmp.Or(
 		oneOf("do", s.Do, stepActions),
 		oneOf("isolation", s.Isolation, isolations),

@@ -102,7 +102,7 @@ func (f *enqueueFlags) newJob(cmd *cobra.Command, args []string) (job impl.NewJo
 		}
 		job.Metadata[name] = value
 	}
-	if f.isUnique || f.unique != (impl.Unique{}) {
+	if f.isUnique || f.unique.Key != "" || f.unique.UntilEnded || f.unique.Period != 0 {
 		job.Unique = &f.unique
 	}
 	return job, job.Validate()

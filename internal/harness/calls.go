@@ -34,7 +34,7 @@ func (c call) outsideTx(ctx context.Context) {
 	switch c.Do {
 	case traces.Enqueue:
 		if op.Jobs, err = c.enqueue(ctx, nil); hasUnique(c.Step) && sqlState(err) == deadlockDetected {
-			err = fmt.Errorf("%w: %w", errAborted, err) // the contract's exception
+			err = fmt.Errorf("%w: %w", errAborted, err) // an exception to NoDeadlock
 		}
 	case traces.Claim:
 		op.Jobs, err = c.claim(ctx, client)

@@ -96,7 +96,7 @@ func (f *follower) follow() *linearizability.Violation {
 		complaint, goOn := f.step(step, recorded)
 		if complaint != "" {
 			summary := fmt.Sprintf("at step %d (%s) %s", n+1, step.Do, complaint)
-			v := linearizability.About(f.trace.History, linearizability.Conformance, summary, recorded...)
+			v := linearizability.NewViolation(f.trace.History, linearizability.Conformance, summary, recorded...)
 			return &v
 		}
 		if !goOn {

@@ -152,7 +152,7 @@ func (c call) recordFailure(began int64, err error) {
 // unexpected hides what would make an error pass for a refusal.
 type unexpected struct{ error }
 
-// errAborted marks an error that the contract allows in a caller's transaction.
+// errAborted marks an error that the guarantees allow in a caller's transaction.
 var errAborted = errors.New("aborted")
 
 func resultOf(err error) traces.Result {

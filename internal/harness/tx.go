@@ -67,7 +67,7 @@ func (c call) inTx(ctx context.Context) {
 	case c.Do == traces.Rollback:
 		c.abort(ctx, tx)
 	case tx.reserved:
-		// Anything more would take locks after the lanes', which the contract excepts.
+		// Anything more would take locks after the lanes', an exception to NoDeadlock.
 	case c.Do == traces.Reserve:
 		c.change(func() { tx.reserved, tx.publishing = true, began })
 		if _, err := tx.Exec(ctx, "SET CONSTRAINTS ALL IMMEDIATE"); err != nil {
@@ -97,7 +97,7 @@ func (c call) begin(ctx context.Context) (tx *callerTx, err error) {
 	return tx, nil
 }
 
-// excuse marks the errors that the contract allows this transaction.
+// excuse marks the errors that the guarantees allow this transaction.
 func (tx *callerTx) excuse(err error) error {
 	code := sqlState(err)
 	if code == serializationFailure && tx.isolation != pgx.ReadCommitted || code == deadlockDetected && tx.unique {

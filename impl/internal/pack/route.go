@@ -1,7 +1,7 @@
 // Package pack routes jobs to lanes and groups them into the packs that the database stores.
 package pack
 
-// Hash is the contract's hash of an ordering key.
+// Hash is an ordering key's hash, the same as braid.key_hash.
 func Hash(key string) uint64 {
 	h := uint64(14695981039346656037)
 	for i := range len(key) {

@@ -84,7 +84,7 @@ func hunt(ctx context.Context, h *harness.Harness, fault mutants.Fault) (cells [
 	if err != nil {
 		return nil, false, err
 	}
-	steps, races := generated(proptest.StepPlans()), generated(proptest.RacePlans(proptest.ShortRace))
+	steps, races := generated(proptest.StepPlans()), generated(proptest.RacePlans())
 	layers := []*layer{replays, steps, races}
 	hasCaught := func(l *layer) bool { return l.caught != nil }
 

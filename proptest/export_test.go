@@ -1,0 +1,4 @@
+package proptest
+
+// LongRacePlans are the soak's.
+var LongRacePlans = racePlans(longRace)
