@@ -58,9 +58,9 @@ func (a *attempt) run() {
 	id, kind, number := job.ID, job.Kind, job.Attempt
 	ctx, span := w.client.telemetry.StartRun(a.ctx, job.Queue, kind, id, job.Shard, job.Metadata)
 	if limit := cmp.Or(job.Timeout, a.handler.timeout); limit > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, limit)
-		defer cancel()
+		limited := &lazyDeadline{parent: ctx, at: time.Now().Add(limit)}
+		defer limited.stop()
+		ctx = limited
 	}
 
 	err := errGoexit

@@ -184,6 +184,31 @@ func TestTimeLimitOfTheJobBeatsThatOfTheKind(t *testing.T) {
 	f.wantState(jobs[1].ID, impl.StateCompleted)
 }
 
+func TestATimeLimitReachesContextsMadeFromTheHandlers(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	kind := numberKind
+	kind.Timeout = 10 * time.Millisecond
+	f.enqueue(numbered(1, ""), numbered(2, ""))
+	var causes [3]error
+	var unasked context.Context
+	f.drain(eager, kind.Handle(func(ctx context.Context, job *numberJob) error {
+		if job.Args == 2 {
+			unasked = ctx
+			return nil
+		}
+		child, cancel := context.WithCancel(ctx)
+		defer cancel()
+		<-child.Done()
+		causes = [3]error{child.Err(), context.Cause(child), context.Cause(ctx)}
+		return nil
+	}))
+	for _, cause := range causes {
+		f.wantErr(cause, context.DeadlineExceeded)
+	}
+	f.wantErr(unasked.Err(), context.Canceled) // its job ended in time
+}
+
 // The handlers never return, so the later attempts also show that a lost attempt keeps no other away.
 func TestHandlerThatIgnoresItsTimeLimitIsRescuedEachTime(t *testing.T) {
 	t.Parallel()

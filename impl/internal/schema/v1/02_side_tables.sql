@@ -85,13 +85,17 @@ CREATE TABLE braid.key_holders (
   PRIMARY KEY (queue_id, key)
 ) WITH (autovacuum_vacuum_cost_delay = 0);
 
+-- A row is one job, or a whole pack of one key with the pack's first job.
 CREATE TABLE braid.blocked_jobs (
-  id       bigint PRIMARY KEY,
-  queue_id bigint NOT NULL,
-  stamp    bigint NOT NULL, -- the order of a key's line
-  key      bytea  NOT NULL,
-  job      braid.job_record NOT NULL
-);
+  id       bigint   PRIMARY KEY,
+  queue_id bigint   NOT NULL,
+  stamp    bigint   NOT NULL, -- the place in its key's line of the row's last job
+  size     smallint NOT NULL DEFAULT 1,
+  key      bytea    NOT NULL,
+  job      braid.job_record NOT NULL,
+  args     bytea,
+  arg_ends integer[]
+) WITH (toast_tuple_target = 8160);
 CREATE INDEX blocked_by_line ON braid.blocked_jobs (queue_id, key, stamp);
 
 CREATE TABLE braid.key_releases (

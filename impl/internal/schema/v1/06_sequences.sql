@@ -11,7 +11,7 @@ SELECT NULL, 'braid.pack_ids'::regclass, greatest(
          (SELECT max(id) FROM braid.finished_jobs), (SELECT max(job_id) FROM braid.fingerprints)) / 100 * 100
 UNION ALL
 SELECT NULL, 'braid.stamps'::regclass, greatest(
-         (SELECT max(stamp) FROM braid.ranges), (SELECT max(stamp) FROM braid.blocked_jobs));
+         (SELECT max(stamp) FROM braid.ranges), (SELECT (max(stamp) + 99) / 100 FROM braid.blocked_jobs));
 
 CREATE FUNCTION braid.rotation_mark(p_slot integer) RETURNS bigint LANGUAGE sql VOLATILE
 RETURN (extract(epoch FROM braid.now()) * 1000)::bigint * 4 + p_slot;

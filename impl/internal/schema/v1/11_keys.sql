@@ -1,35 +1,6 @@
 -- Strict keys. Everything here runs under the queue's lock, so parking cannot race with release.
 -- Keeps: StrictKeys.  A key that has a line has a holder.
 
--- Where some keys' holders are stored. Given key = ANY (...), a planner that last saw the table
--- empty reads all of the queue's keys instead of probing for each.
-CREATE FUNCTION braid.holder_rows(p_queue_id bigint, p_keys bytea[]) RETURNS SETOF tid LANGUAGE sql STABLE
-BEGIN ATOMIC
-  SELECT held.at FROM unnest(p_keys) k(key),
-         LATERAL (SELECT h.ctid AS at FROM braid.key_holders h WHERE h.queue_id = p_queue_id AND h.key = k.key LIMIT 1) held;
-END;
-
--- Ends the entries between two places, or just the listed ones among them, and adds their jobs to their keys' lines.
--- Action: Park.
-CREATE FUNCTION braid.park(p_lane bigint, p_first bigint, p_last bigint, p_seqs bigint[]) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  v_now timestamptz := braid.now();
-BEGIN
-  WITH parked AS MATERIALIZED (
-    SELECT e.* FROM braid.entries(p_lane, p_first, p_last) e
-    WHERE p_seqs IS NULL OR e.lane_seq IN (SELECT unnest(p_seqs)) ORDER BY e.lane_seq
-  ), ended AS (
-    INSERT INTO braid.outcomes SELECT p_lane, p.lane_seq, v_now, 'parked', p.slot FROM parked p
-  ), lined AS (
-    UPDATE braid.key_holders h SET has_line = true
-    WHERE NOT h.has_line AND h.ctid = ANY (ARRAY(
-      SELECT r FROM (SELECT array_agg(DISTINCT p.key) AS keys FROM parked p) k, braid.holder_rows(braid.lane_queue(p_lane), k.keys) r))
-  )
-  INSERT INTO braid.blocked_jobs (id, queue_id, stamp, key, job)
-  SELECT p.job_id, braid.lane_queue(p_lane), nextval('braid.stamps'), p.key, p.job FROM parked p;
-END $$;
-
 -- Of some entries at a lane's head, lets through those that get their key, and parks the rest.
 -- Action: Admit.  Returns how many it parked.
 CREATE FUNCTION braid.admit(p_lane bigint, p_first bigint, p_last bigint, p_some_ended boolean) RETURNS integer
@@ -68,27 +39,15 @@ BEGIN
   RETURN coalesce(cardinality(v_refused), 0);
 END $$;
 
--- The first of some entries that would not be parked, so that a claim can pass a long run of
--- a stuck key in one step.
-CREATE FUNCTION braid.first_admissible(p_lane bigint, p_first bigint, p_last bigint) RETURNS bigint
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  RETURN (
-    SELECT min(k.lane_seq)
-    FROM (SELECT e.key, min(e.lane_seq) AS lane_seq, array_agg(e.job_id) AS jobs
-          FROM braid.entries(p_lane, p_first, p_last) e GROUP BY e.key) k
-    WHERE coalesce((SELECT h.job_id FROM braid.key_holders h
-                    WHERE h.queue_id = braid.lane_queue(p_lane) AND h.key = k.key) = ANY (k.jobs), true));
-END $$;
-
 -- Takes keys from those of these jobs that hold them, and from the jobs that CompleteTx has
 -- ended, and hands each key to the first job of its line.
 -- Action: Release.  Locks: the queue's, then its release lane's.
 CREATE FUNCTION braid.release_keys(p_queue_id bigint, p_keys bytea[], p_jobs bigint[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  v_freed bytea[];
-  v_next  braid.job_record[];
+  v_freed  bytea[];
+  v_firsts bigint[];
+  v_next   braid.job_record[];
 BEGIN
   PERFORM braid.lock_queue(p_queue_id);
   WITH pending AS (DELETE FROM braid.key_releases r WHERE r.queue_id = p_queue_id RETURNING r.key, r.job_id)
@@ -107,17 +66,13 @@ BEGIN
     RETURN;
   END IF;
 
-  WITH firsts AS (
-    DELETE FROM braid.blocked_jobs b
-    WHERE b.id = ANY (ARRAY(
-      SELECT line.id FROM unnest(v_freed) freed(key),
-             LATERAL (SELECT f.id FROM braid.blocked_jobs f WHERE f.queue_id = p_queue_id AND f.key = freed.key
-                      ORDER BY f.stamp LIMIT 1) line))
-    RETURNING b.*
-  ), held AS (
-    INSERT INTO braid.key_holders (queue_id, job_id, key, has_line) SELECT p_queue_id, f.id, f.key, true FROM firsts f
-  )
-  SELECT array_agg(f.job ORDER BY f.stamp) INTO v_next FROM firsts f;
+  v_firsts := ARRAY(
+    SELECT line.id FROM unnest(v_freed) freed(key),
+           LATERAL (SELECT f.id FROM braid.blocked_jobs f WHERE f.queue_id = p_queue_id AND f.key = freed.key
+                    ORDER BY f.stamp LIMIT 1) line);
+  PERFORM braid.split_blocked(v_firsts);
+  v_next := braid.unblock(v_firsts);
+  INSERT INTO braid.key_holders (queue_id, job_id, key, has_line) SELECT p_queue_id, j.id, j.key, true FROM unnest(v_next) j;
   PERFORM braid.reenter(v_next, 'release');
 END $$;
 
@@ -172,7 +127,6 @@ DECLARE
   v_keys bytea[] := ARRAY(SELECT h.key FROM braid.key_holders h WHERE h.queue_id = p_queue_id ORDER BY h.key
                           LIMIT least(greatest(v_most, 1000), 100000));
   v_ids  bigint[];
-  v_jobs braid.job_record[];
 BEGIN
   PERFORM braid.gather_lines(p_queue_id);
   DELETE FROM braid.key_holders h WHERE h.ctid = ANY (ARRAY(SELECT r FROM braid.holder_rows(p_queue_id, v_keys) r));
@@ -180,9 +134,7 @@ BEGIN
                         LATERAL (SELECT b.id, b.stamp FROM braid.blocked_jobs b WHERE b.queue_id = p_queue_id AND b.key = k.key OFFSET 0) b
                  ORDER BY b.stamp);
   FOR v_from IN 1..cardinality(v_ids) BY 500 LOOP
-    WITH freed AS (DELETE FROM braid.blocked_jobs b WHERE b.id = ANY (v_ids[v_from:v_from + 499]) RETURNING b.*)
-    SELECT array_agg(f.job ORDER BY f.stamp) INTO v_jobs FROM freed f;
-    PERFORM braid.reenter(v_jobs, 'release');
+    PERFORM braid.reenter(braid.unblock(v_ids[v_from:v_from + 499]), 'release');
   END LOOP;
   RETURN EXISTS (SELECT FROM braid.key_holders h WHERE h.queue_id = p_queue_id);
 END $$;

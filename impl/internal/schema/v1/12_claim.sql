@@ -132,6 +132,7 @@ DECLARE
   v_some_ended boolean;
   v_run        record;
   v_free       bigint;
+  v_gap        integer := 0;
   v_now        timestamptz := braid.now();
 BEGIN
   SELECT c.claimed_seq, EXISTS (SELECT FROM braid.outcomes o WHERE o.lane = p_lane AND o.lane_seq > c.claimed_seq)
@@ -156,14 +157,15 @@ BEGIN
     RETURN;
   END IF;
 
-  INSERT INTO braid.receipts VALUES (p_lane, first_seq, last_seq, v_now, v_now + p_lease, p_token, size, slot, p_worker);
+  IF v_free IS NULL AND size > p_want AND NOT v_some_ended THEN
+    v_gap := braid.park(p_lane, first_seq, last_seq, NULL);
+    taken := 0;
+  END IF;
+  INSERT INTO braid.receipts VALUES (p_lane, first_seq, last_seq, v_now, v_now + p_lease, p_token, size - v_gap, slot, p_worker);
   IF v_some_ended THEN
     taken := taken - (SELECT e.ended FROM braid.ended_between(slot, p_lane, first_seq, last_seq) e);
   END IF;
-  IF v_free IS NULL AND size > p_want AND NOT v_some_ended THEN
-    PERFORM braid.park(p_lane, first_seq, last_seq, NULL);
-    taken := 0;
-  ELSIF p_strict THEN
+  IF p_strict AND taken > 0 THEN
     taken := taken - braid.admit(p_lane, first_seq, last_seq, v_some_ended);
   END IF;
   IF v_run.has_unique THEN

@@ -15,20 +15,27 @@ LEFT JOIN LATERAL (SELECT * FROM braid.outcomes o
                    WHERE o.slot = p.slot AND o.lane = p.lane AND o.lane_seq = r.first_seq + i LIMIT 1) o ON true
 WHERE o.outcome IS NULL OR o.outcome IN ('completed', 'cancelled');
 
+-- pack is the id of the row that holds the job.
 CREATE VIEW braid.side_jobs AS
 SELECT s.id, s.queue, (s.job).kind, s.state, (s.job).attempts + (s.state = 'waiting')::integer AS attempt, s.job,
        NULL::bigint AS lane, NULL::bigint AS lane_seq, NULL::smallint AS slot, s.run_at, s.ended_at,
-       NULL::bigint AS pack, NULL::bigint AS reentered_id
-FROM (SELECT id, queue, state, job, run_at, NULL::timestamptz AS ended_at FROM braid.deferred_jobs
-      UNION ALL SELECT id, (job).queue, 'blocked', job, NULL, NULL FROM braid.blocked_jobs
-      UNION ALL SELECT id, queue, 'dead', job, NULL, died_at FROM braid.dlq_entries
-      UNION ALL SELECT id, (job).queue, state, job, NULL, ended_at FROM braid.finished_jobs) s;
+       s.pack, NULL::bigint AS reentered_id
+FROM (SELECT id, queue, state, job, run_at, NULL::timestamptz AS ended_at, id AS pack FROM braid.deferred_jobs
+      UNION ALL SELECT b.id + i, (b.job).queue, 'blocked', braid.unpack_blocked(b, i), NULL, NULL, b.id
+                FROM braid.blocked_jobs b, generate_series(0, b.size - 1) i
+      UNION ALL SELECT id, queue, 'dead', job, NULL, died_at, id FROM braid.dlq_entries
+      UNION ALL SELECT id, (job).queue, state, job, NULL, ended_at, id FROM braid.finished_jobs) s;
+
+CREATE FUNCTION braid.find_side_job(p_id bigint) RETURNS SETOF braid.lane_jobs LANGUAGE sql STABLE
+BEGIN ATOMIC
+  SELECT * FROM braid.side_jobs j WHERE j.pack IN (p_id, p_id / 100 * 100) AND j.id = p_id;
+END;
 
 CREATE FUNCTION braid.find_job(p_id bigint) RETURNS SETOF braid.lane_jobs LANGUAGE sql STABLE
 BEGIN ATOMIC
   SELECT * FROM braid.lane_jobs j WHERE j.pack = p_id / 100 * 100 AND j.id = p_id AND j.reentered_id IS NULL
   UNION ALL SELECT * FROM braid.lane_jobs j WHERE j.reentered_id = p_id
-  UNION ALL SELECT * FROM braid.side_jobs j WHERE j.id = p_id;
+  UNION ALL SELECT * FROM braid.find_side_job(p_id);
 END;
 
 -- A job as the Go client reads it.
@@ -110,7 +117,7 @@ BEGIN ATOMIC
             FROM braid.outcomes o WHERE o.lane = c.lane) o) n
     WHERE c.queue = p_queue
     UNION ALL SELECT d.state, count(*) FROM braid.deferred_jobs d WHERE d.queue = p_queue GROUP BY d.state
-    UNION ALL SELECT 'blocked', count(*) FROM braid.blocked_jobs b WHERE b.queue_id = braid.queue_id(p_queue)
+    UNION ALL SELECT 'blocked', sum(b.size) FROM braid.blocked_jobs b WHERE b.queue_id = braid.queue_id(p_queue)
     UNION ALL SELECT 'dead', count(*) FROM braid.dlq_entries d WHERE d.queue = p_queue
     UNION ALL SELECT f.state, count(*) FROM braid.finished_jobs f WHERE (f.job).queue = p_queue GROUP BY f.state) n
   GROUP BY n.state HAVING sum(n.jobs) > 0;

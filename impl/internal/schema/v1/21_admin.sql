@@ -36,6 +36,7 @@ BEGIN
     END IF;
     RETURN;
   ELSIF state = 'blocked' THEN
+    PERFORM braid.split_blocked(ARRAY[f.pack]);
     DELETE FROM braid.blocked_jobs b WHERE b.id = p_id AND b.queue_id = braid.queue_id(f.queue)
     RETURNING b.job, NULL::timestamptz AS run_at, NULL::text AS callback INTO s;
   ELSIF state = 'dead' THEN

@@ -88,11 +88,10 @@ BEGIN
     PERFORM braid.gather_lines(v_queue_id);
     v_jobs := braid.withdraw_oldest(v_queue_id, v_queue_id);
     IF NOT EXISTS (SELECT FROM braid.lane_heads h WHERE h.lane = v_queue_id) THEN
-      WITH taken AS (
-        DELETE FROM braid.blocked_jobs b WHERE b.id = ANY (ARRAY(
-          SELECT l.id FROM braid.blocked_jobs l WHERE l.queue_id = v_queue_id ORDER BY l.key, l.stamp LIMIT 500))
-        RETURNING b.*)
-      SELECT v_jobs || array_agg(t.job ORDER BY t.stamp) INTO v_jobs FROM taken t;
+      v_jobs := v_jobs || braid.unblock(ARRAY(
+        SELECT l.id FROM (SELECT b.id, sum(b.size) OVER (ORDER BY b.key, b.stamp) AS jobs FROM braid.blocked_jobs b
+                          WHERE b.queue_id = v_queue_id ORDER BY b.key, b.stamp LIMIT 500) l
+        WHERE l.jobs <= 500));
     END IF;
     IF cardinality(v_jobs) = 0 THEN
       v_jobs := braid.withdraw_oldest(v_queue_id + 1, v_queue_id + 511);

@@ -93,13 +93,18 @@ BEGIN
     v_time := timestamptz '1970-01-01 00:00Z' + (p_after.major::text || ' microseconds')::interval;
   END IF;
   IF p_state = 'blocked' AND p_queue IS NOT NULL AND p_key IS NOT NULL THEN
-    RETURN QUERY SELECT b.queue_id, b.key, b.stamp, b.id, p_state, b.job FROM braid.blocked_jobs b
-    WHERE b.queue_id = v_queue_id AND b.key = p_key AND b.stamp > v_minor ORDER BY b.stamp LIMIT p_size;
+    RETURN QUERY SELECT v_queue_id, p_key, j.stamp, j.id, p_state, j.job
+    FROM (SELECT b FROM braid.blocked_jobs b WHERE b.queue_id = v_queue_id AND b.key = p_key AND b.stamp > v_minor
+          ORDER BY b.stamp LIMIT p_size) l, braid.blocked_in(l.b) j
+    WHERE j.stamp > v_minor ORDER BY j.stamp LIMIT p_size;
   ELSIF p_state = 'blocked' THEN
-    RETURN QUERY SELECT b.queue_id, b.key, b.stamp, b.id, p_state, b.job FROM braid.blocked_jobs b
-    WHERE (b.queue_id, b.key, b.stamp) > (coalesce(p_after.major, v_queue_id, 0), coalesce(p_after.key, ''), v_minor)
-      AND b.queue_id <= coalesce(v_queue_id, 9223372036854775807)
-    ORDER BY b.queue_id, b.key, b.stamp LIMIT p_size;
+    RETURN QUERY SELECT l.queue_id, l.key, j.stamp, j.id, p_state, j.job
+    FROM (SELECT b.queue_id, b.key, b.stamp, b FROM braid.blocked_jobs b
+          WHERE (b.queue_id, b.key, b.stamp) > (coalesce(p_after.major, v_queue_id, 0), coalesce(p_after.key, ''), v_minor)
+            AND b.queue_id <= coalesce(v_queue_id, 9223372036854775807)
+          ORDER BY b.queue_id, b.key, b.stamp LIMIT p_size) l, braid.blocked_in(l.b) j
+    WHERE ((l.queue_id, l.key, j.stamp) <= (p_after.major, p_after.key, v_minor)) IS NOT TRUE
+    ORDER BY l.queue_id, l.key, l.stamp, j.stamp LIMIT p_size;
   ELSIF p_state = 'dead' AND p_queue IS NULL THEN
     RETURN QUERY SELECT braid.epoch_us(d.died_at), NULL::bytea, d.id, d.id, p_state, d.job FROM braid.dlq_entries d
     WHERE (d.died_at, d.id) < (coalesce(v_time, 'infinity'), v_minor) ORDER BY d.died_at DESC, d.id DESC LIMIT p_size;
@@ -178,7 +183,7 @@ BEGIN
     ELSIF p_in_ring THEN
       job := (SELECT braid.job_info(j) FROM braid.find_job(v_mark.job_id) j);
     ELSE
-      job := (SELECT braid.job_info(ROW(j.*)::braid.lane_jobs) FROM braid.side_jobs j WHERE j.id = v_mark.job_id);
+      job := (SELECT braid.job_info(j) FROM braid.find_side_job(v_mark.job_id) j);
     END IF;
     CONTINUE WHEN (job).state IS DISTINCT FROM p_state; -- it has just moved on
     p_limit := p_limit - 1;

@@ -80,7 +80,8 @@ BEGIN
       'ready', v_ready,
       'running', (SELECT least(coalesce(sum(braid.count_running(lane, p_cap / cardinality(v_used) + 100, p_cap / cardinality(v_used))), 0), p_cap)
                   FROM unnest(v_used) lane),
-      'blocked', (SELECT count(*) FROM (SELECT FROM braid.blocked_jobs b WHERE b.queue_id = v_queue_id LIMIT p_cap) b),
+      'blocked', (SELECT least(coalesce(sum(b.size), 0), p_cap)
+                  FROM (SELECT b.size FROM braid.blocked_jobs b WHERE b.queue_id = v_queue_id LIMIT p_cap) b),
       'dead', (SELECT count(*) FROM (SELECT FROM braid.dlq_entries d WHERE d.queue = p_queue LIMIT p_cap) d))
       || (SELECT jsonb_object_agg(s.state, (SELECT count(*) FROM braid.deferred_after(p_queue, s.state, 0, p_cap)))
           FROM unnest(ARRAY['scheduled', 'waiting']) s(state)));

@@ -58,9 +58,9 @@ BEGIN
     facts := facts || braid.place_facts(f);
   ELSIF f.state = 'blocked' THEN
     facts := facts || jsonb_build_object('ahead', (
-      SELECT count(*) FROM braid.blocked_jobs me, LATERAL (
-        SELECT FROM braid.blocked_jobs b WHERE b.queue_id = me.queue_id AND b.key = me.key AND b.stamp < me.stamp LIMIT 10000) b
-      WHERE me.id = p_id));
+      SELECT least(coalesce(sum(b.size), 0) + p_id - f.pack, 10000) FROM braid.blocked_jobs me, LATERAL (
+        SELECT b.size FROM braid.blocked_jobs b WHERE b.queue_id = me.queue_id AND b.key = me.key AND b.stamp < me.stamp LIMIT 10000) b
+      WHERE me.id = f.pack));
   ELSIF f.state = 'running' THEN
     facts := facts || coalesce((
       SELECT jsonb_build_object('worker', c.worker, 'claimed_at', c.claimed_at, 'expires_at', coalesce(

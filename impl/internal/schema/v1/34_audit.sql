@@ -84,7 +84,7 @@ BEGIN
   SELECT v.guarantee, j.queue, n.id, v.detail
   FROM unnest(p_jobs) n(id),
        LATERAL (SELECT min(j.queue) AS queue, array_agg(j.state ORDER BY j.state) AS states,
-                       bool_or(j.pack IS NOT NULL AND j.lane_seq IS NULL) AS unpublished FROM braid.find_job(n.id) j) j,
+                       bool_or(j.lane IS NOT NULL AND j.lane_seq IS NULL) AS unpublished FROM braid.find_job(n.id) j) j,
        LATERAL (VALUES
          ('OneOutcome', 'it is ' || array_to_string(j.states, ' and ') || ' at once', cardinality(j.states) > 1),
          ('NoLoss', 'it was committed with no place in a lane', j.unpublished),
