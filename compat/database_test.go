@@ -43,47 +43,67 @@ func storedArgs(state impl.State) string {
 
 func TestStoredDatabasesOpenWhole(t *testing.T) {
 	t.Parallel()
-	latest := len(must(filepath.Glob("../impl/internal/schema/v[0-9]*"))(t))
+	latest := len(must(filepath.Glob(schemaFolder + "/v[0-9]*"))(t))
 	for version := 1; version <= latest; version++ {
 		t.Run(fmt.Sprint("v", version), func(t *testing.T) {
 			path := fmt.Sprintf("testdata/database-v%d.sql.gz", version)
 			if _, err := os.Stat(path); err != nil && *record && version == latest {
 				storeDatabase(t, path)
 			}
-			pool := restore(t, path)
-			client := must(impl.New(pool))(t)
-			must(0, client.Migrate(t.Context()))(t)
-			finishAll(t, client, pool, findAll(t, client, pool))
+			client, pool := restore(t, path)
+			finishAll(t, client, pool, must(findAll(t, client, pool))(t))
 		})
 	}
 }
 
-func restore(t *testing.T, path string) *pgxpool.Pool {
+func TestAMigrationThatDamagesStoredJobsIsCaught(t *testing.T) {
+	t.Parallel()
+	client, pool := restore(t, "testdata/database-v1.sql.gz")
+	// The damage adds up, so each is one that findAll sees before the last.
+	for _, damage := range []struct{ sql, want string }{
+		{`UPDATE braid.queue_meta SET enqueue_shards = 1`, "settings came back"},
+		{`DELETE FROM braid.blocked_jobs`, "stored as blocked is gone"},
+		{`UPDATE braid.deferred_jobs SET state = 'scheduled'`, "stored as waiting came back"},
+	} {
+		must(pool.Exec(t.Context(), damage.sql))(t)
+		if _, err := findAll(t, client, pool); err == nil || !strings.Contains(err.Error(), damage.want) {
+			t.Errorf("after %s, the guard said: %v", damage.sql, err)
+		}
+	}
+}
+
+// restore loads a stored database and migrates it.
+func restore(t *testing.T, path string) (*impl.Client, *pgxpool.Pool) {
 	t.Helper()
 	dump := must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(must(os.ReadFile(path))(t))))(t)))(t)
 	pool := testdb.Pool(t)
 	must(pool.Exec(t.Context(), string(dump)))(t)
 	pool.Reset() // the dump changes its session's settings
-	return pool
+	client := must(impl.New(pool))(t)
+	must(0, client.Migrate(t.Context()))(t)
+	return client, pool
 }
 
-func findAll(t *testing.T, client *impl.Client, pool *pgxpool.Pool) map[impl.State]int64 {
+// findAll returns the stored jobs' ids, or says what did not come back as it was stored.
+func findAll(t *testing.T, client *impl.Client, pool *pgxpool.Pool) (ids map[impl.State]int64, err error) {
 	t.Helper()
-	ids := map[impl.State]int64{}
+	ids = map[impl.State]int64{}
 	for _, id := range must(pgx.CollectRows(must(pool.Query(t.Context(), `SELECT id FROM braid.jobs`))(t), pgx.RowTo[int64]))(t) {
 		job := must(client.Job(t.Context(), id))(t)
 		if job.Kind != string(job.State) || string(job.Args) != storedArgs(job.State) || job.Metadata["from"] != "release" {
-			t.Errorf("the job that was stored as %s came back as %+v", job.Kind, job)
+			return nil, fmt.Errorf("the job that was stored as %s came back as %+v", job.Kind, job)
 		}
 		ids[job.State] = id
 	}
-	if got := slices.Sorted(maps.Keys(ids)); !slices.Equal(got, slices.Sorted(slices.Values(storedStates))) {
-		t.Fatalf("found jobs in the states %v", got)
+	for _, state := range storedStates {
+		if ids[state] == 0 {
+			return nil, fmt.Errorf("the job that was stored as %s is gone", state)
+		}
 	}
 	if s := must(client.Queue(t.Context(), storedQueue))(t); s.Width != 4 || !s.Strict {
-		t.Errorf("the queue's settings came back as %+v", s)
+		return nil, fmt.Errorf("the queue's settings came back as %+v", s)
 	}
-	return ids
+	return ids, nil
 }
 
 // finishAll takes every unfinished job, and a new one, to its end.
@@ -117,9 +137,8 @@ func finishAll(t *testing.T, client *impl.Client, pool *pgxpool.Pool, ids map[im
 // storeDatabase needs pg_dump, and the oldest supported server, so that every newer one reads the dump.
 func storeDatabase(t *testing.T, path string) {
 	t.Helper()
-	ctx, pool := t.Context(), testdb.Pool(t)
+	ctx, pool := t.Context(), migrated(t)
 	client := must(impl.New(pool))(t)
-	must(0, client.Migrate(ctx))(t)
 	must(0, client.UpdateQueue(ctx, storedQueue, func(s *impl.QueueSettings) { s.Width, s.Strict = 4, true }))(t)
 	for _, state := range storedStates {
 		job := impl.NewJob{
