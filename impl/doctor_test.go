@@ -2,6 +2,7 @@ package impl_test
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -140,6 +141,43 @@ func TestDoctorFindsALaneHeldByAnOpenTransaction(t *testing.T) {
 	f.enqueueTx(holder, numbered(3, ""))
 	f.publishEarly(holder)
 	f.inspectDoctor("lane_held").saying(`Shard 0, priority 2 of queue "q"`, "idle in transaction",
+		fmt.Sprintf("pg_terminate_backend(%d)", holder.Conn().PgConn().PID()))
+}
+
+func TestDoctorFindsALaneHeldByAPreparedTransaction(t *testing.T) {
+	f := servedFixture(t)
+	f.enqueue(numbered(1, ""))
+	name := rand.Text()
+	holder := f.begin(pgx.ReadCommitted)
+	f.enqueueTx(holder, numbered(2, ""))
+	f.execIn(holder, `PREPARE TRANSACTION '`+name+`'`)
+	f.inspectDoctor("lane_held").saying(`Shard 0, priority 2 of queue "q" is held by a prepared transaction`, "pg_prepared_xacts")
+	f.exec(`COMMIT PREPARED '` + name + `'`)
+	f.inspectDoctor()
+}
+
+func TestDoctorFindsAHeldQueueLock(t *testing.T) {
+	f := servedFixture(t)
+	f.enqueue(numbered(1, ""))
+	holder := f.begin(pgx.ReadCommitted)
+	f.execIn(holder, `SELECT braid.lock_queue(braid.queue_id('q'))`)
+	claim := f.spawn(func() error {
+		_, err := f.Claim(f.ctx, "q", impl.ClaimOptions{})
+		return err
+	})
+	f.awaitBlocked(1)
+	finding := f.inspectDoctor("lane_held").saying(`Queue "q" is held by`, "its claims wait",
+		fmt.Sprintf("pg_terminate_backend(%d)", holder.Conn().PgConn().PID()))
+	wantEqual(f, "the queue", finding.Queue, "q")
+	f.must(holder.Rollback(f.ctx))
+	f.must(claim())
+}
+
+func TestDoctorFindsAHeldMaintenanceLock(t *testing.T) {
+	f := servedFixture(t)
+	holder := f.begin(pgx.ReadCommitted)
+	f.execIn(holder, `SELECT braid.lock_maintenance()`)
+	f.inspectDoctor("maintenance_late").saying("The maintenance lock is held by", "nothing is rescued",
 		fmt.Sprintf("pg_terminate_backend(%d)", holder.Conn().PgConn().PID()))
 }
 
