@@ -21,12 +21,14 @@ linters:
       require-specific: true
     revive:
       rules:
+        - name: empty-block
         - name: exported
           arguments: [disable-stuttering-check]
   exclusions:
     presets: [std-error-handling]
     rules:
       - linters: [revive] # only what users can import needs a comment on every name
+        text: "^exported:"
         path: (^|/)internal/
 
 formatters:

@@ -34,16 +34,21 @@ func TestImportRules(t *testing.T) {
 	if len(linked(t, "/impl", "github.com/jackc")) == 0 {
 		t.Fatal("the check does not even find pgx")
 	}
-	// A model that shared code with the engine would share its bugs.
+	// What an application imports links none of the checkers and none of the command line.
+	tools := []string{
+		module + "/model", module + "/internal", module + "/traces", module + "/linearizability", module + "/proptest",
+		"pgregory.net/rapid", "github.com/anishathalye/porcupine", "github.com/testcontainers", "github.com/fergusstrange",
+		"github.com/spf13", "golang.org/x/term", "github.com/prometheus", "go.opentelemetry.io/otel/sdk",
+	}
+	// A model or a judge that shared code with the engine would share its bugs.
+	engine := []string{module + "/impl", module + "/internal", "github.com/jackc", "database/sql"}
 	for pattern, forbidden := range map[string][]string{
-		"/model/...":           {module + "/impl", "github.com/jackc", "database/sql", "net"},
-		"/linearizability/...": {module + "/impl"},
-		"/traces/...":          {module + "/impl"},
-		"/impl": {
-			module + "/model", module + "/internal", module + "/traces", module + "/linearizability", module + "/proptest", "testing",
-			"pgregory.net/rapid", "github.com/anishathalye/porcupine", "github.com/testcontainers", "github.com/fergusstrange",
-			"github.com/spf13", "golang.org/x/term", "github.com/prometheus", "go.opentelemetry.io/otel/sdk",
-		},
+		"/model/...":           slices.Concat(engine, []string{module + "/traces", "net"}),
+		"/linearizability/...": slices.Concat(engine, []string{module + "/model"}),
+		"/traces/...":          slices.Concat(engine, []string{module + "/model"}),
+		"/impl":                slices.Concat(tools, []string{"testing"}),
+		"/dashboard":           slices.Concat(tools, []string{"testing"}),
+		"/impl/braidtest":      tools,
 	} {
 		if found := linked(t, pattern, forbidden...); len(found) > 0 {
 			t.Errorf("%s links %v", pattern, found)
