@@ -12,7 +12,7 @@ for platform in "$@"; do
   name="braid_${version}_${platform/\//_}"
   mkdir -p "dist/$name"
   CGO_ENABLED=0 GOOS=${platform%/*} GOARCH=${platform#*/} \
-    go build -trimpath -ldflags '-s -w' -o "dist/$name/" ./cmd/braid
+    go build -trimpath -ldflags "-s -w -X main.release=$version" -o "dist/$name/" ./cmd/braid
   cp LICENSE README.md "dist/$name"
   tar -C dist -czf "dist/$name.tar.gz" "$name"
   rm -r "dist/$name"

@@ -8,13 +8,16 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// version is what the Go tool stamped on the binary: a tag, or a commit's pseudo-version.
+// release is set by ci/dist.sh, so that a binary names the same version as its archive.
+var release string
+
+// version is the release, or else what the Go tool stamped on the binary: a tag, or a commit's pseudo-version.
 func version() string {
 	var stamped string
 	if info, ok := debug.ReadBuildInfo(); ok {
 		stamped = info.Main.Version
 	}
-	return cmp.Or(stamped, "(devel)")
+	return cmp.Or(release, stamped, "(devel)")
 }
 
 func newVersionCommand(a *app) *cobra.Command {
