@@ -61,7 +61,7 @@ func Run(ctx context.Context, jar string, c Config, graph bool) (r Result, err e
 	case ctx.Err() != nil:
 		return r, fmt.Errorf("%s: %w", c.Name, ctx.Err())
 	case java.ProcessState == nil:
-		return r, fmt.Errorf("TLC needs Java 11 or later: %w", err)
+		return r, fmt.Errorf("TLC needs Java 11 or later (on Debian: apt-get install default-jre-headless): %w", err)
 	}
 	if r, err = read(c, java.ProcessState.ExitCode(), string(out)); err != nil {
 		return r, fmt.Errorf("%s: %w", c.Name, err)
