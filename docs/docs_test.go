@@ -1,7 +1,8 @@
 // These tests keep the code in the Markdown pages true.
 //
-//   - A go block that starts with "package main" is built and run on an empty database. One that
-//     handles signals is interrupted once it has printed a line. It must exit with 0.
+//   - A go block that starts with "package main" must be as gofmt leaves it, and is built and run on
+//     an empty database. One that handles signals is interrupted once it has printed a line. It
+//     must exit with 0.
 //   - Any other go block is an excerpt of a Go file in this repository, apart from white space.
 //     A line "// ..." skips ahead.
 //   - A page's sql blocks run in order on a migrated database. So does <!-- sql: ... -->, which
@@ -15,6 +16,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"go/format"
 	"io"
 	"io/fs"
 	"os"
@@ -62,12 +64,21 @@ func TestPages(t *testing.T) {
 	}
 }
 
+func TestTheFirstProgramIsUnder30Lines(t *testing.T) {
+	readme, err := os.ReadFile(root + "/README.md")
+	must(t, err)
+	if lines := strings.Count(parsePage(string(readme)).code("go")[0].text, "\n"); lines >= 30 {
+		t.Errorf("it has %d", lines)
+	}
+}
+
 func TestPlantedFaultsAreCaught(t *testing.T) {
 	for want, markdown := range map[string]string{
 		"in no Go file":    "```go\nclient.Enqueue" + "Twice(ctx)\n```",
 		"line 2: this":     "\n```go\npatience = 5 * time.Minute\n// ...\nroot = \"..\"\n```", // out of order
 		"undefined":        "```go\npackage main\nfunc main() { nothing() }\n```",
 		"exit status 2":    "```go\npackage main\nfunc main() { panic(1) }\n```",
+		"gofmt":            "```go\npackage main\nfunc main( ) {}\n```",
 		"SQLSTATE 42883":   "```sql\nSELECT braid.enqueue('only a queue');\n```",
 		"leads to nothing": "[a](missing.md)",
 		"names no heading": "[a](jobs.md#missing)",
@@ -155,6 +166,9 @@ func runProgram(t *testing.T, source string) error {
 	_, err = io.Copy(io.Discard, stdout)
 	if err = errors.Join(err, program.Wait()); err != nil {
 		return fmt.Errorf("run: %w\n%s", err, &stderr)
+	}
+	if formatted, err := format.Source([]byte(source)); err != nil || string(formatted) != source {
+		return errors.New("gofmt would change this program")
 	}
 	return nil
 }
