@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"strconv"
 
@@ -86,11 +87,21 @@ func major(bin string) int {
 // would leave behind after SIGKILL. A locale that does not exist stops it short.
 func download(scratch string) (string, error) {
 	root := filepath.Join(scratch, "postgres")
-	err := embeddedpostgres.NewDatabase(embeddedpostgres.DefaultConfig().
-		RuntimePath(root).Port(0).Locale("no-such-locale").Encoding("no-such-encoding").Logger(io.Discard)).Start()
+	database := embeddedpostgres.NewDatabase(embeddedpostgres.DefaultConfig().
+		RuntimePath(root).Port(0).Locale("no-such-locale").Encoding("no-such-encoding").Logger(io.Discard))
+	err := database.Start()
+	removeLog(database)
 	bin := filepath.Join(root, "bin")
 	if major(bin) == 0 {
 		return "", fmt.Errorf("download PostgreSQL: %w", err)
 	}
 	return bin, nil
+}
+
+// removeLog removes the temporary file that the library neither removes nor names.
+func removeLog(database *embeddedpostgres.EmbeddedPostgres) {
+	if logger := reflect.ValueOf(database).Elem().FieldByName("syncedLogger"); !logger.IsNil() {
+		log := (*os.File)(logger.Elem().FieldByName("file").UnsafePointer())
+		_, _ = log.Close(), os.Remove(log.Name())
+	}
 }
