@@ -147,7 +147,7 @@ func (q *queueLoop) start(ctx context.Context, jobs []*RawJob) {
 
 // relay starts a claim's attempts in order. A goroutine that finishes one takes the next, and a spare
 // is always on its way to take over from one that blocks. So no job waits for another, yet quick jobs
-// share a goroutine: making one for each, and growing its stack, took a third of a worker's time.
+// share a goroutine: making one for each, and growing its stack, costs a third of a worker's time.
 type relay struct {
 	attempts []*attempt
 	taken    atomic.Int32

@@ -25,23 +25,23 @@ RETURN p_lane & 63;
 CREATE FUNCTION braid.lane_sequence(p_lane bigint) RETURNS text LANGUAGE sql IMMUTABLE
 RETURN 'braid.lane_' || to_hex(p_lane);
 
-CREATE FUNCTION braid.key_hash(p_key bytea) RETURNS numeric
+CREATE FUNCTION braid.key_hash(ordering_key bytea) RETURNS numeric
 LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   v_hash numeric := 14695981039346656037;
 BEGIN
-  FOR v_at IN 0..length(p_key) - 1 LOOP
-    v_hash := (v_hash * 1099511628211 + get_byte(p_key, v_at)) % 18446744073709551616;
+  FOR v_at IN 0..length(ordering_key) - 1 LOOP
+    v_hash := (v_hash * 1099511628211 + get_byte(ordering_key, v_at)) % 18446744073709551616;
   END LOOP;
   RETURN v_hash;
 END $$;
 
 -- What a job keeps of its hash: all that any width needs.
-CREATE FUNCTION braid.reduced_hash(p_key bytea) RETURNS integer LANGUAGE sql IMMUTABLE
-RETURN braid.key_hash(p_key) % 2147483647;
+CREATE FUNCTION braid.reduced_hash(ordering_key bytea) RETURNS integer LANGUAGE sql IMMUTABLE
+RETURN braid.key_hash(ordering_key) % 2147483647;
 
-CREATE FUNCTION braid.shard_for_key(p_key bytea, p_width integer) RETURNS integer LANGUAGE sql IMMUTABLE
-RETURN braid.reduced_hash(p_key) % p_width;
+CREATE FUNCTION braid.shard_for_key(ordering_key bytea, width integer) RETURNS integer LANGUAGE sql IMMUTABLE
+RETURN braid.reduced_hash(ordering_key) % width;
 
 -- The rotor of producers that have no client to keep one.
 CREATE FUNCTION braid.any_rotor() RETURNS integer LANGUAGE sql VOLATILE

@@ -60,8 +60,8 @@ END $$;
 
 -- Opens each of Braid's own transactions. Slots fill and empty faster than statistics
 -- can follow, so plans are pinned to index probes; the caller's context bounds the time,
--- not the host's settings. A client that stops reading its results, or whose network
--- dies before its COMMIT arrives, is cut off, since it would hold its locks.
+-- not the host's settings. A client that stops reading its results is cut off, since it
+-- would hold its locks.
 CREATE FUNCTION braid.begin_step() RETURNS text LANGUAGE sql
 RETURN set_config('enable_seqscan', 'off', true) || set_config('enable_bitmapscan', 'off', true)
     || set_config('enable_hashjoin', 'off', true) || set_config('enable_mergejoin', 'off', true)

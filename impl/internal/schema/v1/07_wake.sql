@@ -1,4 +1,4 @@
--- Waking idle workers. NOTIFY takes a database-wide lock at commit, so it is rationed:
+-- Waking idle workers. NOTIFY takes a cluster-wide lock at commit, so it is rationed:
 -- 100 a second for a queue and 250 for all. A worker that was woken polls again soon,
 -- which finds the jobs whose notification was dropped.
 

@@ -30,17 +30,18 @@ BEGIN ATOMIC
            OFFSET 0) j;
 END;
 
--- The first of some entries that would not be parked, so that a claim can pass a long run of
--- a stuck key in one step.
-CREATE FUNCTION braid.first_admissible(p_lane bigint, p_first bigint, p_last bigint) RETURNS bigint
+-- How many of some entries, from the first on, wait for a key that another job holds.
+CREATE FUNCTION braid.count_blocked(p_lane bigint, p_first bigint, p_last bigint) RETURNS integer
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   RETURN (
-    SELECT min(k.lane_seq)
-    FROM (SELECT e.key, min(e.lane_seq) AS lane_seq, array_agg(e.job_id) AS jobs
-          FROM braid.entries_to_park(p_lane, p_first, p_last, true) e GROUP BY e.key) k
-    WHERE coalesce((SELECT h.job_id FROM braid.key_holders h
-                    WHERE h.queue_id = braid.lane_queue(p_lane) AND h.key = k.key) = ANY (k.jobs), true));
+    WITH entries AS MATERIALIZED (SELECT e.lane_seq, e.job_id, e.key, e.size FROM braid.entries_to_park(p_lane, p_first, p_last, true) e)
+    SELECT coalesce(sum(e.size), 0) FROM entries e
+    WHERE e.lane_seq < (
+      SELECT coalesce(min(k.lane_seq), p_last + 1)
+      FROM (SELECT e.key, min(e.lane_seq) AS lane_seq, array_agg(e.job_id) AS jobs FROM entries e GROUP BY e.key) k
+      WHERE coalesce((SELECT h.job_id FROM braid.key_holders h
+                      WHERE h.queue_id = braid.lane_queue(p_lane) AND h.key = k.key) = ANY (k.jobs), true)));
 END $$;
 
 -- Ends the entries between two places, or just the listed ones among them, and adds their jobs to their keys' lines.

@@ -45,14 +45,25 @@ END $$;
 CREATE FUNCTION braid.release_keys(p_queue_id bigint, p_keys bytea[], p_jobs bigint[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+  -- Found before the lock, which claims wait for.
+  v_rows   tid[] := ARRAY(SELECT r FROM braid.holder_rows(p_queue_id, p_keys) r);
   v_freed  bytea[];
   v_firsts bigint[];
   v_next   braid.job_record[];
 BEGIN
   PERFORM braid.lock_queue(p_queue_id);
+  WITH freed AS (
+    DELETE FROM braid.key_holders h
+    WHERE h.ctid = ANY (v_rows) AND (NOT h.has_line AND h.queue_id = p_queue_id AND h.job_id IN (SELECT unnest(p_jobs))) IS TRUE
+    RETURNING h.key)
+  SELECT array_agg(key) INTO v_freed FROM freed;
+
+  -- The rest are looked up again: a claim that has just begun a key's line has moved its row.
+  p_keys := CASE WHEN cardinality(v_freed) = cardinality(p_keys) THEN '{}'
+                 ELSE ARRAY(SELECT unnest(p_keys) EXCEPT SELECT unnest(v_freed)) END;
   WITH pending AS (DELETE FROM braid.key_releases r WHERE r.queue_id = p_queue_id RETURNING r.key, r.job_id)
   SELECT p_keys || array_agg(key), p_jobs || array_agg(job_id) INTO p_keys, p_jobs FROM pending;
-  IF cardinality(p_jobs) = 0 THEN
+  IF cardinality(p_keys) = 0 THEN
     RETURN;
   END IF;
 

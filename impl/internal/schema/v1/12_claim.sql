@@ -116,7 +116,7 @@ BEGIN
 END $$;
 
 -- Claims one run of a lane. It looks p_ahead entries further than it wants, to park a stuck key's
--- followers in bulk. taken is how many of the run's entries the worker gets.
+-- followers in bulk. Of the run's entries, the worker gets taken, and packed were parked as whole packs.
 -- Action: Claim.  Keeps: LaneFIFO.
 -- Locks:  the caller holds the lane's claim lock.
 -- Why:    the cursor is read in a statement that starts after that lock was taken; an older
@@ -125,14 +125,13 @@ CREATE FUNCTION braid.claim_run(
   p_lane bigint, p_want integer, p_ahead integer, p_max_bytes integer, p_strict boolean,
   p_lease interval, p_worker text, p_token bigint,
   OUT slot smallint, OUT first_seq bigint, OUT last_seq bigint, OUT size integer, OUT taken integer,
-  OUT bytes integer, OUT stop text)
+  OUT packed integer, OUT bytes integer, OUT stop text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   v_cursor     bigint;
   v_some_ended boolean;
   v_run        record;
-  v_free       bigint;
-  v_gap        integer := 0;
+  v_blocked    integer;
   v_now        timestamptz := braid.now();
 BEGIN
   SELECT c.claimed_seq, EXISTS (SELECT FROM braid.outcomes o WHERE o.lane = p_lane AND o.lane_seq > c.claimed_seq)
@@ -140,10 +139,9 @@ BEGIN
 
   v_run := braid.next_run(p_lane, v_cursor, p_want + p_ahead, p_max_bytes);
   IF v_run.size > p_want THEN
-    v_free := braid.first_admissible(p_lane, v_run.first_seq, v_run.last_seq);
-    IF v_free IS NOT NULL THEN
-      v_run := braid.next_run(p_lane, v_cursor,
-        p_want + (SELECT count(*) FROM braid.entries(p_lane, v_run.first_seq, v_free - 1))::integer, p_max_bytes);
+    v_blocked := braid.count_blocked(p_lane, v_run.first_seq, v_run.last_seq);
+    IF v_blocked < v_run.size THEN
+      v_run := braid.next_run(p_lane, v_cursor, coalesce(nullif(v_blocked, 0), p_want), p_max_bytes);
     END IF;
   END IF;
   slot := v_run.slot;
@@ -153,21 +151,21 @@ BEGIN
   bytes := v_run.bytes;
   stop := v_run.stop;
   taken := size;
+  packed := 0;
   IF size = 0 THEN
     RETURN;
   END IF;
 
-  IF v_free IS NULL AND size > p_want AND NOT v_some_ended THEN
-    v_gap := braid.park(p_lane, first_seq, last_seq, NULL);
-    taken := 0;
-  END IF;
-  INSERT INTO braid.receipts VALUES (p_lane, first_seq, last_seq, v_now, v_now + p_lease, p_token, size - v_gap, slot, p_worker);
   IF v_some_ended THEN
     taken := taken - (SELECT e.ended FROM braid.ended_between(slot, p_lane, first_seq, last_seq) e);
   END IF;
-  IF p_strict AND taken > 0 THEN
-    taken := taken - braid.admit(p_lane, first_seq, last_seq, v_some_ended);
+  IF v_blocked > 0 AND taken = size THEN
+    packed := braid.park(p_lane, first_seq, last_seq, NULL);
+    taken := 0;
+  ELSIF p_strict THEN
+    taken := taken - braid.admit(p_lane, first_seq, last_seq, taken < size);
   END IF;
+  INSERT INTO braid.receipts VALUES (p_lane, first_seq, last_seq, v_now, v_now + p_lease, p_token, size - packed, slot, p_worker);
   IF v_run.has_unique THEN
     taken := taken - braid.start_unique(p_lane, first_seq, last_seq);
   END IF;
@@ -274,7 +272,9 @@ BEGIN
       END IF;
       v_ahead := 0;
       -- A long stretch of one strict lane repeats its keys, and would be parked while other lanes have free ones.
-      v_turn_end := CASE WHEN v_strict AND v_lane <> v_queue_id THEN least(p_max, v_taken + 256) ELSE p_max END;
+      -- So lanes take turns, which lengthen while nothing is parked.
+      v_turn_end := CASE WHEN v_strict AND v_lane <> v_queue_id
+                         THEN least(p_max, v_taken + 256 + CASE v_passed WHEN 0 THEN v_taken * 2 ELSE 0 END) ELSE p_max END;
       LOOP
         v_run := braid.claim_run(v_lane, v_turn_end - v_taken, v_ahead, v_bytes, v_strict,
                                  p_lease, p_worker, p_token);
@@ -296,9 +296,9 @@ BEGIN
           ORDER BY r.last_seq;
         END IF;
         v_taken := v_taken + v_run.taken;
-        v_passed := v_passed + v_run.size - v_run.taken;
+        v_passed := v_passed + v_run.size - v_run.taken - v_run.packed;
         v_bytes := v_bytes - v_run.bytes;
-        v_ahead := CASE WHEN v_strict AND v_run.taken = 0 THEN least(v_run.size * 4, 2000) ELSE 0 END;
+        v_ahead := CASE WHEN v_strict AND v_run.taken = 0 THEN least(v_run.size * 4, 2000 + v_run.packed, 10000) ELSE 0 END;
         EXIT rounds WHEN v_taken >= p_max;
         IF v_bytes <= 0 OR v_passed >= 5000 THEN
           v_again_us := 0;
