@@ -110,6 +110,12 @@ var All = []Fault{
 	{"half-a-line", "KeyOrder", "strict-toggled-with-half-a-line", []Edit{
 		{"dissolve_lines", "PERFORM braid.gather_lines(p_queue_id);", ""},
 	}},
+	{"parked-pack-loses-jobs", "NoLoss", "strict-line-of-whole-packs", []Edit{
+		{"park", "* 100, p.size,", "* 100, least(p.size, 2),"},
+	}},
+	{"parked-pack-split-backwards", "KeyOrder", "strict-line-of-whole-packs", []Edit{
+		{"split_blocked", "j.stamp,", "2 * (w.b).stamp - (w.b).size + 1 - j.stamp,"},
+	}},
 	{"snooze-uses-attempt", "Conformance", "", []Edit{
 		{"fail", "IF v_outcome IN ('retried', 'dead') THEN", "IF v_outcome IN ('retried', 'dead', 'snoozed') THEN"},
 	}},

@@ -8,7 +8,7 @@
 (* There are two queues, numbered in id order, and a row lock stands for    *)
 (* all such rows of its queue. Left out: rows that are only written under   *)
 (* their queue's lock, rows of callbacks and settings, NOTIFY's lock, which *)
-(* is last, and the contract's exceptions to NoDeadlock.                    *)
+(* is last, and the exceptions to NoDeadlock in docs/sql.md.                *)
 (***************************************************************************)
 EXTENDS Common
 

@@ -79,6 +79,7 @@ FindHeld(j) ==
   /\ parking' = j
   /\ UNCHANGED <<strict, state, lane, released, holder, line, releases, started, bound>>
 
+\* The engine parks a run of entries, or a whole pack, under one hold of the lock: this, repeated.
 Park(j) ==
   /\ parking = j /\ parking' = None
   /\ Leave(j) /\ Become(j, "blocked") /\ line' = Append(line, j)
