@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -27,6 +28,8 @@ import (
 
 const (
 	storedQueue = "stored"
+	// lineQueue has one key's line, long enough for some of it to be stored as whole packs.
+	lineQueue, lineLength = "line", 400
 	// ages outlasts any reader of the stored database.
 	ages = 90 * 365 * 24 * time.Hour
 )
@@ -41,8 +44,8 @@ func storedArgs(state impl.State) string {
 	return fmt.Sprintf(`{"state": %q,  "exact": 9007199254740993, "nul": "\u0000"}`, state)
 }
 
+// It is not parallel, so that it records a database before other tests read it.
 func TestStoredDatabasesOpenWhole(t *testing.T) {
-	t.Parallel()
 	latest := len(must(filepath.Glob(schemaFolder + "/v[0-9]*"))(t))
 	for version := 1; version <= latest; version++ {
 		t.Run(fmt.Sprint("v", version), func(t *testing.T) {
@@ -52,6 +55,7 @@ func TestStoredDatabasesOpenWhole(t *testing.T) {
 			}
 			client, pool := restore(t, path)
 			finishAll(t, client, pool, must(findAll(t, client, pool))(t))
+			finishLine(t, client)
 		})
 	}
 }
@@ -88,7 +92,7 @@ func restore(t *testing.T, path string) (*impl.Client, *pgxpool.Pool) {
 func findAll(t *testing.T, client *impl.Client, pool *pgxpool.Pool) (ids map[impl.State]int64, err error) {
 	t.Helper()
 	ids = map[impl.State]int64{}
-	for _, id := range must(pgx.CollectRows(must(pool.Query(t.Context(), `SELECT id FROM braid.jobs`))(t), pgx.RowTo[int64]))(t) {
+	for _, id := range must(pgx.CollectRows(must(pool.Query(t.Context(), `SELECT id FROM braid.jobs WHERE queue = $1`, storedQueue))(t), pgx.RowTo[int64]))(t) {
 		job := must(client.Job(t.Context(), id))(t)
 		if job.Kind != string(job.State) || string(job.Args) != storedArgs(job.State) || job.Metadata["from"] != "release" {
 			return nil, fmt.Errorf("the job that was stored as %s came back as %+v", job.Kind, job)
@@ -134,6 +138,34 @@ func finishAll(t *testing.T, client *impl.Client, pool *pgxpool.Pool, ids map[im
 	}
 }
 
+func finishLine(t *testing.T, client *impl.Client) {
+	t.Helper()
+	ran := 0
+	must(0, client.Work(t.Context(), impl.WorkConfig{UntilEmpty: true}, impl.HandleQueue(lineQueue, func(_ context.Context, job *impl.RawJob) error {
+		if ran++; string(job.Args) != strconv.Itoa(ran) {
+			t.Errorf("job %s of the line ran as number %d", job.Args, ran)
+		}
+		return nil
+	})))(t)
+	if ran != lineLength {
+		t.Errorf("%d of the line's %d jobs ran", ran, lineLength)
+	}
+}
+
+// storeLine leaves the line's first job with an expired lease.
+func storeLine(t *testing.T, client *impl.Client) {
+	t.Helper()
+	must(0, client.UpdateQueue(t.Context(), lineQueue, func(s *impl.QueueSettings) { s.Strict = true }))(t)
+	jobs := make([]impl.NewJob, lineLength)
+	for i := range jobs {
+		jobs[i] = impl.NewJob{Queue: lineQueue, Kind: "line", Key: "k", Args: json.RawMessage(strconv.Itoa(i + 1))}
+	}
+	must(client.Enqueue(t.Context(), jobs...))(t)
+	for range 2 {
+		must(client.Claim(t.Context(), lineQueue, impl.ClaimOptions{Lease: time.Millisecond}))(t)
+	}
+}
+
 // storeDatabase needs pg_dump, and the oldest supported server, so that every newer one reads the dump.
 func storeDatabase(t *testing.T, path string) {
 	t.Helper()
@@ -171,6 +203,7 @@ func storeDatabase(t *testing.T, path string) {
 			}
 		}
 	}
+	storeLine(t, client)
 
 	dump := must(exec.CommandContext(ctx, "pg_dump", "--inserts", "--no-owner", pool.Config().ConnString()).Output())(t)
 	var packed bytes.Buffer

@@ -1,4 +1,4 @@
--- The lines of jobs that wait for a strict key. Everything here runs under the queue's lock.
+-- The lines of jobs that wait for a strict key. They change only under their queue's lock.
 
 -- Where some keys' holders are stored. Given key = ANY (...), a planner that last saw the table
 -- empty reads all of the queue's keys instead of probing for each.

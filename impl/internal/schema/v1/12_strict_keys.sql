@@ -1,4 +1,4 @@
--- Strict keys. Everything here runs under the queue's lock, so parking cannot race with release.
+-- Strict keys. A key changes hands only under the queue's lock, so parking cannot race with release.
 -- Keeps: StrictKeys.  A key that has a line has a holder.
 
 -- Of some entries at a lane's head, lets through those that get their key, and parks the rest.
