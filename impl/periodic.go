@@ -57,7 +57,7 @@ func (w *worker) addPeriodic(list []Periodic) error {
 func (w *worker) keepSchedule(ctx context.Context, p *periodicJob) {
 	calls := w.retrier("enqueue periodic job " + p.name)
 	for pause := time.Duration(0); sleep(ctx, pause, nil); {
-		calls.do(ctx, ctx, func(ctx context.Context) (err error) {
+		calls.finish(ctx, func(ctx context.Context) (err error) {
 			pause, err = w.client.keepUp(ctx, p)
 			return err
 		})

@@ -23,7 +23,7 @@ const (
 	minWorkLease        = 10 * time.Millisecond
 	// claimsAtOnce keeps the claims of many queues from taking the connections that the rest need.
 	claimsAtOnce = 4
-	// stopGrace is how long a stopping worker gives cancelled handlers, and then its last reports.
+	// stopGrace is how long a stopping worker gives its upkeep, and cancelled handlers with their last reports.
 	stopGrace = 5 * time.Second
 )
 
@@ -97,7 +97,7 @@ type worker struct {
 	dueSoon                signal // tells upkeep that a job was deferred
 	unknown                throttle
 	resets                 throttle
-	failures               logBudget
+	failures, outages      logBudget
 }
 
 func newWorker(config WorkConfig, handlers []Handler) (*worker, error) {
@@ -117,6 +117,7 @@ func newWorker(config WorkConfig, handlers []Handler) (*worker, error) {
 		byKind: map[string]*Handler{}, queues: map[string]*queueLoop{},
 		reports: newOutbox(reportLinger), confirmations: newOutbox(confirmLinger),
 		claimTurns: make(chan struct{}, claimsAtOnce), dueSoon: newSignal(),
+		failures: logBudget{burst: attemptLogBurst}, outages: logBudget{burst: callLogBurst},
 		active: attempts{emptied: newSignal(), abandoned: make(chan struct{})},
 	}
 	errs := []error{
@@ -254,7 +255,7 @@ func (w *worker) awaitEmpty(ctx context.Context) {
 	calls := w.retrier("look for an empty queue")
 	for busy := true; busy && sleep(ctx, pause, nil); {
 		w.active.awaitNone(ctx)
-		calls.do(ctx, ctx, func(ctx context.Context) error {
+		calls.finish(ctx, func(ctx context.Context) error {
 			return w.client.read(ctx, `SELECT braid.is_busy($1)`, []any{queues}, into(&busy))
 		})
 	}

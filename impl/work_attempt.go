@@ -75,10 +75,8 @@ func (a *attempt) run() {
 			if errors.Is(context.Cause(a.ctx), ErrLeaseLost) {
 				level, message = slog.LevelInfo, "braid: the attempt was cancelled or rescued"
 			}
-			if unlogged, ok := w.failures.spend(); ok {
-				w.client.logger.Log(ctx, level, message,
-					"queue", a.lease.queue, "kind", kind, "job", id, "attempt", number, "error", err, "unlogged", unlogged)
-			}
+			w.failures.log(ctx, w.client.logger, level, message,
+				"queue", a.lease.queue, "kind", kind, "job", id, "attempt", number, "error", err)
 		} else {
 			span.End(ctx, nil)
 		}

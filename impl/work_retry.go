@@ -2,6 +2,7 @@ package impl
 
 import (
 	"context"
+	"log/slog"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -16,7 +17,9 @@ const (
 	firstPause    = 50 * time.Millisecond
 	maxPause      = time.Second
 	throttleEvery = 30 * time.Second
-	logBurst      = 5
+	// An outage fails every task and every attempt at once, for one reason.
+	callLogBurst    = 2
+	attemptLogBurst = 5
 )
 
 // retrier carries one of a worker's loops through the database's failures, with no busy loop and few log lines.
@@ -24,7 +27,7 @@ type retrier struct {
 	worker   *worker
 	task     string
 	patience time.Duration
-	log      throttle
+	loggedAt time.Time
 }
 
 func (w *worker) retrier(task string) *retrier {
@@ -41,7 +44,7 @@ func (r *retrier) do(ctx, callCtx context.Context, try func(context.Context) err
 		cancel()
 		if err == nil {
 			if logged {
-				r.worker.client.logger.InfoContext(ctx, "braid: recovered", "task", r.task)
+				r.worker.outages.log(ctx, r.worker.client.logger, slog.LevelInfo, "braid: recovered", "task", r.task)
 			}
 			return true
 		}
@@ -57,13 +60,25 @@ func (r *retrier) do(ctx, callCtx context.Context, try func(context.Context) err
 			}
 			patience = min(2*patience, maxPatience)
 		}
-		if r.log.allow() {
-			logged = true
-			r.worker.client.logger.WarnContext(ctx, "braid: the database call failed; retrying", "task", r.task, "error", err)
+		if time.Since(r.loggedAt) >= throttleEvery && r.worker.outages.log(ctx, r.worker.client.logger, slog.LevelWarn,
+			"braid: the database call failed; retrying", "task", r.task, "error", err) {
+			logged, r.loggedAt = true, time.Now()
 		}
 		sleep(ctx, pause/2+rand.N(pause/2), nil)
 	}
 	return false
+}
+
+// finish is do for a call that a stop lets run to its end, for a while. Cancelling it would cost
+// its connection and send a cancel request, on which some versions of PgBouncer exit.
+func (r *retrier) finish(ctx context.Context, try func(context.Context) error) {
+	callCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() {
+		sleep(callCtx, stopGrace, nil)
+		cancel()
+	})()
+	r.do(ctx, callCtx, try)
 }
 
 // throttle lets one event through every throttleEvery.
@@ -74,21 +89,30 @@ func (t *throttle) allow() bool {
 	return (next == nil || now.After(*next)) && t.next.CompareAndSwap(next, new(now.Add(throttleEvery)))
 }
 
-// logBudget lets a burst of lines through, and then one a second. An outage fails every
-// attempt at once, and each error is kept on its job anyway.
+// logBudget lets a burst of lines through, and then one a second.
 type logBudget struct {
+	burst int
+
 	mu       sync.Mutex
 	fullAt   time.Time
 	unlogged int
 }
 
-// spend reports whether to log, and how many lines were held back since the last one.
+// log reports whether it wrote the line, which also counts those held back since the last.
+func (b *logBudget) log(ctx context.Context, logger *slog.Logger, level slog.Level, message string, args ...any) bool {
+	unlogged, ok := b.spend()
+	if ok {
+		logger.Log(ctx, level, message, append(args, "unlogged", unlogged)...)
+	}
+	return ok
+}
+
 func (b *logBudget) spend() (unlogged int, ok bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	now := time.Now()
 	debt := max(b.fullAt.Sub(now), 0)
-	if debt > (logBurst-1)*time.Second {
+	if debt > time.Duration(b.burst-1)*time.Second {
 		b.unlogged++
 		return 0, false
 	}

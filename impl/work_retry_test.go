@@ -360,3 +360,24 @@ func TestOneRefusedOutcomeDoesNotHoldUpItsBatch(t *testing.T) {
 		return strings.Contains(strings.Join(log.all(), ""), fmt.Sprintf(`the job will be rescued" job=%d`, jobs[7].ID))
 	})
 }
+
+func TestAnOutageLogsFewLinesHoweverManyQueuesItFails(t *testing.T) {
+	t.Parallel()
+	const queues = 100
+	var logs logJournal
+	f := newFixture(t, logs.option())
+	f.exec(`CREATE SEQUENCE public.refusals;
+		CREATE OR REPLACE FUNCTION braid.claim(p_queue text, p_max integer, p_lease interval, p_worker text, p_token bigint)
+		RETURNS SETOF braid.claimed_pack LANGUAGE plpgsql AS $$ BEGIN RAISE 'refusal %', nextval('public.refusals'); END $$`)
+	config := impl.WorkConfig{Queues: map[string]int{}}
+	for n := range queues {
+		config.Queues[fmt.Sprint("queue-", n)] = 1
+	}
+	began := time.Now()
+	stop := f.work(config, numberKind.Handle(succeed))
+	f.eventually("the claims have failed", func() bool { return queryOne[int](f, `SELECT last_value FROM public.refusals`) > 2*queues })
+	f.must(stop())
+	if lines, allowed := len(logs.all()), 2+int(time.Since(began).Seconds()); lines == 0 || lines > allowed {
+		t.Errorf("%d lines were logged, and 1 to %d are allowed", lines, allowed)
+	}
+}

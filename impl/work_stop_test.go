@@ -140,3 +140,20 @@ func TestStopAtAnyMomentLeavesNothingRunning(t *testing.T) {
 		wantEqual(f, fmt.Sprint("runs of job ", n), runs[n].Load(), 1)
 	}
 }
+
+// Cancelling it would send a cancel request, on which some versions of PgBouncer exit.
+func TestStopLetsUpkeepFinishItsCall(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.stopClock()
+	due := f.enqueue(inQueue("unserved", delayedBy(time.Second, numbered(1, ""))))[0].ID
+	f.passTime(time.Second)
+	resume := f.breakpoint("AFTER DELETE ON braid.deferred_jobs FOR EACH ROW")
+	ask, wait := f.stoppableWork(eager, numberKind.Handle(succeed))
+	f.awaitBlocked(1)
+	ask()
+	time.Sleep(200 * time.Millisecond) // for a cancel request to arrive
+	resume()
+	f.must(wait())
+	f.wantState(due, impl.StateReady)
+}

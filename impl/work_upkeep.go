@@ -21,7 +21,7 @@ func (w *worker) keepAdvancing(ctx context.Context) {
 	calls := w.retrier("rescue and promote")
 	for {
 		next := noHint
-		calls.do(ctx, ctx, func(ctx context.Context) (err error) {
+		calls.finish(ctx, func(ctx context.Context) (err error) {
 			var m Maintenance
 			next, err = w.client.advance(ctx, &m)
 			if len(m.Rescued) > 0 {
@@ -48,7 +48,7 @@ func (w *worker) keepReclaiming(ctx context.Context) {
 	calls.patience = time.Minute
 	var keepUS int64
 	for sleep(ctx, min(max(microseconds(keepUS)/6, minReclaimPause), maxReclaimPause), nil) {
-		calls.do(ctx, ctx, func(ctx context.Context) error {
+		calls.finish(ctx, func(ctx context.Context) error {
 			if err := w.client.read(ctx, `SELECT braid.keep_finished_us()`, nil, into(&keepUS)); err != nil {
 				return err
 			}
@@ -60,7 +60,7 @@ func (w *worker) keepReclaiming(ctx context.Context) {
 func (w *worker) keepAnnouncing(ctx context.Context) {
 	calls := w.retrier("announce this worker")
 	for sleep(ctx, announceEvery, nil) {
-		calls.do(ctx, ctx, w.announce)
+		calls.finish(ctx, w.announce)
 	}
 }
 
