@@ -147,7 +147,8 @@ func TestInABrowser(t *testing.T) {
 	b.awaitText("#why code", "braid dead redrive "+idText)
 	b.click("#key")
 	b.await(`document.querySelectorAll("#jobs .badge").length`, "4")
-	b.click("#jobs td.name a")
+	// By keyboard: a click aims at the link's middle, which its cell cuts off.
+	b.do(chromedp.SendKeys(chromedp.CSS("#jobs td.name a"), "\r"))
 	b.awaitText("h1", markup)
 
 	t.Log("no page holds an injected element, or is wider than a phone")
