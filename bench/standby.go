@@ -34,6 +34,10 @@ func (s *server) slowCommits(ctx context.Context) error {
 	if s.standby, err = s.own.Standby(ctx, pgserver.Settings{"primary_conninfo": throughRelay.String()}); err != nil {
 		return err
 	}
+	s.admin.Reset() // the server may have been restarted
+	if err := s.describe(ctx); err != nil {
+		return err
+	}
 	for _, sql := range []string{`ALTER SYSTEM SET synchronous_standby_names = '*'`, `SELECT pg_reload_conf()`} {
 		if _, err := s.admin.Exec(ctx, sql); err != nil {
 			return err

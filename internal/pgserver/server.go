@@ -62,16 +62,6 @@ func Start(ctx context.Context, settings Settings) (*Server, error) {
 	})
 }
 
-// Standby starts a streaming replica of s, with settings laid over those of s.
-// To make it synchronous, set synchronous_standby_names to * on s.
-func (s *Server) Standby(ctx context.Context, settings Settings) (*Server, error) {
-	standby := &Server{bin: s.bin, password: s.password, settings: maps.Clone(s.settings)}
-	return standby.create(ctx, settings, func() error {
-		return standby.Run(ctx, "pg_basebackup", "--pgdata", dataDir, "--dbname", s.URL(),
-			"--write-recovery-conf", "--checkpoint", "fast", "--no-sync", "--no-manifest")
-	})
-}
-
 // create gives s a folder, has fill write the data directory, and starts s.
 func (s *Server) create(ctx context.Context, settings Settings, fill func() error) (_ *Server, err error) {
 	if s.folder, err = newFolder(); err != nil {
@@ -170,11 +160,6 @@ func (s *Server) stop(ctx context.Context, mode string) error {
 	case <-ctx.Done():
 		return fmt.Errorf("stop PostgreSQL: %w", context.Cause(ctx))
 	}
-}
-
-// Promote turns a standby into a primary, and waits until it accepts writes.
-func (s *Server) Promote(ctx context.Context) error {
-	return s.Run(ctx, "pg_ctl", "promote", "--pgdata", dataDir, "--wait")
 }
 
 // Program is Command for one of this server's own programs, such as pg_dump.

@@ -38,6 +38,27 @@ func TestCommitsSurviveACrashAndSettingsApply(t *testing.T) {
 	}
 }
 
+func TestTheDownloadedServerCanHaveASynchronousStandby(t *testing.T) {
+	t.Setenv(pgserver.BinVariable, "download")
+	primary, err := pgserver.Start(t.Context(), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer primary.Close()
+	standby, err := primary.Standby(t.Context(), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer standby.Close()
+	if err := primary.Restart(t.Context(), pgserver.Settings{"synchronous_standby_names": "*", "synchronous_commit": "remote_apply"}); err != nil {
+		t.Fatal(err)
+	}
+	query(t, primary, "CREATE TABLE later AS SELECT 'streamed' AS answer")
+	if got := query(t, standby, "SELECT answer FROM later"); got != "streamed" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func query(t *testing.T, server *pgserver.Server, sql string) string {
 	t.Helper()
 	conn, err := pgx.Connect(t.Context(), server.URL())
