@@ -205,7 +205,8 @@ func storeDatabase(t *testing.T, path string) {
 	}
 	storeLine(t, client)
 
-	dump := must(exec.CommandContext(ctx, "pg_dump", "--inserts", "--no-owner", pool.Config().ConnString()).Output())(t)
+	// Some builds of PostgreSQL, the downloaded one among them, lack lz4.
+	dump := must(exec.CommandContext(ctx, "pg_dump", "--inserts", "--no-owner", "--no-toast-compression", pool.Config().ConnString()).Output())(t)
 	var packed bytes.Buffer
 	zip := gzip.NewWriter(&packed)
 	must(zip.Write(regexp.MustCompile(`(?m)^\\(un)?restrict .*$`).ReplaceAll(dump, nil)))(t) // only psql knows these
