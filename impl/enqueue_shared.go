@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/braid/braid/impl/internal/pack"
 )
@@ -16,6 +17,14 @@ const (
 	maxSharedJobs  = 50       // of one call
 	maxSharedBytes = 64 << 10 // of one call
 	maxSharedCalls = 256      // in one commit
+)
+
+// Callers in a loop come back just after their commit. If the next one left at once, each would wait
+// for two. So after a slow commit the next waits a moment for them, but seldom while they do not come.
+const (
+	slowCommit   = 2 * time.Millisecond
+	returnLinger = time.Millisecond
+	lingerRest   = 32 // commits
 )
 
 // shareableLane returns the one lane that a small call goes to. A unique job is left out
@@ -40,6 +49,14 @@ type commitFunc func(context.Context, []pack.Job) ([]Enqueued, error)
 type sharedCommits struct {
 	mu      sync.Mutex
 	waiting map[pack.Lane][]*sharedCall // a lane is present while a commit to it is in flight
+	lingers map[pack.Lane]linger
+	resting int // slow commits that will not linger
+}
+
+// A linger lasts until its lane has enough waiting calls.
+type linger struct {
+	enough int
+	done   chan struct{}
 }
 
 type sharedCall struct {
@@ -55,7 +72,7 @@ func (s *sharedCommits) enqueue(ctx context.Context, lane pack.Lane, jobs []pack
 	others, busy := s.waiting[lane]
 	if !busy {
 		if s.waiting == nil {
-			s.waiting = map[pack.Lane][]*sharedCall{}
+			s.waiting, s.lingers = map[pack.Lane][]*sharedCall{}, map[pack.Lane]linger{}
 		}
 		s.waiting[lane] = nil
 		s.mu.Unlock()
@@ -71,6 +88,10 @@ func (s *sharedCommits) enqueue(ctx context.Context, lane pack.Lane, jobs []pack
 	}
 	call := &sharedCall{ctx: ctx, jobs: jobs, done: make(chan struct{})}
 	s.waiting[lane] = append(others, call)
+	if l, ok := s.lingers[lane]; ok && len(others)+1 >= l.enough {
+		delete(s.lingers, lane)
+		close(l.done)
+	}
 	s.mu.Unlock()
 
 	select {
@@ -111,13 +132,43 @@ func (s *sharedCommits) next(lane pack.Lane) []*sharedCall {
 
 func (s *sharedCommits) serve(lane pack.Lane, calls []*sharedCall, commit commitFunc) {
 	for ; calls != nil; calls = s.next(lane) {
-		commitTogether(calls, commit)
+		began := time.Now()
+		results, err := commitTogether(calls, commit)
+		wait := func() {}
+		if time.Since(began) >= slowCommit {
+			wait = s.expect(lane, len(calls))
+		}
+		answer(calls, results, err, commit)
+		wait()
 	}
 }
 
-// commitTogether goes on for as long as any of the callers waits. If the database refuses
-// the whole, each call is sent alone, so that only the bad one fails.
-func commitTogether(calls []*sharedCall, commit commitFunc) {
+// expect is told of callers who are about to be answered, and returns a wait for their next calls.
+func (s *sharedCommits) expect(lane pack.Lane, callers int) (wait func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l := linger{len(s.waiting[lane]) + callers, make(chan struct{})}
+	if s.resting > 0 || l.enough > maxSharedCalls {
+		s.resting = max(s.resting-1, 0)
+		return func() {}
+	}
+	s.lingers[lane] = l
+	return func() {
+		select {
+		case <-l.done:
+		case <-time.After(returnLinger):
+		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.lingers, lane)
+		if missing := l.enough - len(s.waiting[lane]); missing > callers/2 {
+			s.resting = lingerRest
+		}
+	}
+}
+
+// commitTogether goes on for as long as any of the callers waits.
+func commitTogether(calls []*sharedCall, commit commitFunc) ([]Enqueued, error) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(calls[0].ctx))
 	defer cancel()
 	var (
@@ -133,7 +184,12 @@ func commitTogether(calls []*sharedCall, commit commitFunc) {
 		})
 		defer stop()
 	}
-	results, err := commit(ctx, jobs)
+	return commit(ctx, jobs)
+}
+
+// answer hands each call its part of a commit's result. If the database refused the whole,
+// each call is sent alone, so that only the bad one fails.
+func answer(calls []*sharedCall, results []Enqueued, err error, commit commitFunc) {
 	for _, call := range calls {
 		switch n := len(call.jobs); {
 		case err == nil:

@@ -3,6 +3,7 @@ package impl_test
 import (
 	"context"
 	"errors"
+	"maps"
 	"testing"
 
 	"github.com/braid/braid/impl"
@@ -48,6 +49,35 @@ func TestLaneFIFOOfCallsThatShareACommit(t *testing.T) {
 	wantEqual(f, "commits", queryOne[int](f, `SELECT count(DISTINCT xmin::text) FROM braid.ranges`), 2)
 	for i, job := range f.wantClaim(counting(1, 11)...)[1:] {
 		wantEqual(f, "the id that its caller got", results[i/2][i%2].ID, job.ID)
+	}
+}
+
+func TestLaneFIFOOfCallersWhoLoopAndLeaveUnderSlowCommits(t *testing.T) {
+	f := stillFixture(t)
+	f.exec(`CREATE FUNCTION public.dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.003); RETURN NULL; END';
+		CREATE TRIGGER dawdle AFTER INSERT ON braid.ranges EXECUTE FUNCTION public.dawdle()`)
+	calls := map[string]int{"a": 5, "b": 10, "c": 20, "d": 50, "e": 50}
+	var waits []func() error
+	for key, count := range calls {
+		waits = append(waits, f.spawn(func() (err error) {
+			for n := 0; n < count && err == nil; n++ {
+				_, err = f.Enqueue(f.ctx, numbered(n, key))
+			}
+			return err
+		}))
+	}
+	for _, wait := range waits {
+		f.must(wait())
+	}
+	jobs, err := f.Claim(f.ctx, numbered(0, "").Queue, impl.ClaimOptions{Max: 1000})
+	f.must(err)
+	next := map[string]int{}
+	for _, job := range jobs {
+		wantEqual(f, "next job of "+job.Key, numbersOf([]*impl.RawJob{job})[0], next[job.Key])
+		next[job.Key]++
+	}
+	if !maps.Equal(next, calls) {
+		t.Errorf("claimed %v of %v", next, calls)
 	}
 }
 
