@@ -16,6 +16,10 @@ import (
 
 const choreVariable = "BRAID_JANITOR"
 
+// openPipes keeps each janitor's pipe from the garbage collector, which would
+// close it and so start the chore while the process still runs.
+var openPipes sync.Map
+
 // A Chore is a piece of cleaning that a janitor can do.
 type Chore struct{ name string }
 
@@ -66,7 +70,9 @@ func (c Chore) Start(arg string) (*Janitor, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start janitor: %w", err)
 	}
+	openPipes.Store(pipe, nil)
 	return &Janitor{pid: cmd.Process.Pid, close: sync.OnceValue(func() error {
+		openPipes.Delete(pipe)
 		_ = pipe.Close()
 		if err := cmd.Wait(); err != nil {
 			return fmt.Errorf("%s: %w: %s", c.name, err, &complaint)

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -31,6 +32,9 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
+	// The database must last although its remove is garbage. The pause gives a wrongly woken janitor time to act.
+	runtime.GC()
+	time.Sleep(200 * time.Millisecond)
 	fmt.Println(url)
 	_, _ = io.Copy(io.Discard, os.Stdin)
 }
@@ -78,8 +82,11 @@ func TestNothingOutlivesTheProcess(t *testing.T) {
 					t.Fatal(err)
 				}
 				url, err := bufio.NewReader(stdout).ReadString('\n')
-				if url = strings.TrimSpace(url); err != nil || !answers(url) {
-					t.Fatalf("the process made no database: %v", err)
+				if url = strings.TrimSpace(url); err == nil {
+					err = execute(t.Context(), url, "SELECT 'yes'")
+				}
+				if err != nil {
+					t.Fatalf("the process has no database: %v", err)
 				}
 
 				// A terminal signals the whole group.
