@@ -82,10 +82,7 @@ func TestNothingOutlivesTheProcess(t *testing.T) {
 					t.Fatal(err)
 				}
 				url, err := bufio.NewReader(stdout).ReadString('\n')
-				if url = strings.TrimSpace(url); err == nil {
-					err = execute(t.Context(), url, "SELECT 'yes'")
-				}
-				if err != nil {
+				if url = strings.TrimSpace(url); err != nil || !answers(url) {
 					t.Fatalf("the process has no database: %v", err)
 				}
 
