@@ -40,7 +40,7 @@ func TestTenProcessesMigrateAtOnce(t *testing.T) {
 	for _, wait := range waits {
 		f.must(wait())
 	}
-	wantEqual(f, "versions", queryAll[int](f, `SELECT version FROM braid.migrations`), []int{1})
+	wantEqual(f, "versions", queryAll[int](f, `SELECT version FROM braid.migrations`), []int{1, 2})
 	f.enqueue(numbered(1, ""))
 	f.wantClaim(1)
 }

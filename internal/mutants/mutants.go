@@ -86,7 +86,7 @@ edits:
 				}
 				text = string(original)
 			}
-			start := strings.Index(text, "CREATE FUNCTION braid."+e.Function+"(")
+			start := strings.Index(text, "CREATE OR REPLACE FUNCTION braid."+e.Function+"(")
 			if start < 0 {
 				continue
 			}

@@ -7,7 +7,7 @@ import (
 	"github.com/braid/braid/internal/mutants"
 )
 
-const schema = "../../impl/internal/schema/v1"
+const schema = "../../impl/internal/schema/code"
 
 func TestEveryFaultFitsTheEngine(t *testing.T) {
 	for _, fault := range mutants.All {

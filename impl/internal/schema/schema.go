@@ -1,5 +1,5 @@
-// Package schema holds Braid's SQL and installs it. Version N is the files of
-// the folder vN, in name order. They name the schema "braid"; [Name.Qualify]
+// Package schema holds Braid's SQL and installs it. Tables change through the numbered
+// folders, v1 and then those of tables/; code/ has every function and view. The files name the schema "braid"; [Name.Qualify]
 // points them at another.
 package schema
 
@@ -16,12 +16,12 @@ import (
 )
 
 // Version is the schema version that this library speaks.
-const Version = 1
+const Version = 2
 
 // Default is the schema that the SQL is written for.
 const Default Name = "braid"
 
-//go:embed v*/*.sql
+//go:embed v1/*.sql tables/*/*.sql code/*.sql
 var files embed.FS
 
 // ErrNewer is returned for a schema that a later library has migrated.
@@ -63,7 +63,10 @@ func (n Name) Migrate(ctx context.Context, tx pgx.Tx) error {
 			return err
 		}
 	}
-	return nil
+	if installed == Version {
+		return nil
+	}
+	return n.run(ctx, tx, "code")
 }
 
 // lock waits for other migrations, and returns the version that they left.
@@ -102,7 +105,19 @@ func (n Name) lock(ctx context.Context, tx pgx.Tx) (version int, err error) {
 }
 
 func (n Name) apply(ctx context.Context, tx pgx.Tx, version int) error {
-	paths, err := fs.Glob(files, fmt.Sprintf("v%d/*.sql", version))
+	folder := fmt.Sprintf("tables/%03d", version)
+	if version == 1 {
+		folder = "v1"
+	}
+	if err := n.run(ctx, tx, folder); err != nil {
+		return err
+	}
+	_, err := tx.Exec(ctx, n.Qualify(`INSERT INTO braid.migrations (version) VALUES ($1)`), version)
+	return err
+}
+
+func (n Name) run(ctx context.Context, tx pgx.Tx, folder string) error {
+	paths, err := fs.Glob(files, folder+"/*.sql")
 	if err != nil {
 		return err
 	}
@@ -115,6 +130,5 @@ func (n Name) apply(ctx context.Context, tx pgx.Tx, version int) error {
 			return fmt.Errorf("%s: %w", path, err)
 		}
 	}
-	_, err = tx.Exec(ctx, n.Qualify(`INSERT INTO braid.migrations (version) VALUES ($1)`), version)
-	return err
+	return nil
 }

@@ -18,7 +18,7 @@ var failedTest = regexp.MustCompile(`(?m)^--- FAIL: (\w+)|^panic: test (timed ou
 // ordinaryTests runs the engine's own tests on a build whose SQL has the fault,
 // and names the first that fails.
 func ordinaryTests(ctx context.Context, fault mutants.Fault) (string, error) {
-	sources, err := fault.Sources("impl/internal/schema/v1")
+	sources, err := fault.Sources("impl/internal/schema/code")
 	if err != nil {
 		return "", err
 	}
