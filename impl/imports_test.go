@@ -64,7 +64,7 @@ func TestOnlyTheHarnessImportsBothTheEngineAndTheModel(t *testing.T) {
 			both = append(both, fields[0])
 		}
 	}
-	if !slices.Equal(both, []string{module + "/internal/harness"}) {
+	if !slices.Equal(both, []string{module + "/internal/check/harness"}) {
 		t.Errorf("both are imported by %v", both)
 	}
 }

@@ -13,7 +13,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/braid/braid/internal/harness"
+	"github.com/braid/braid/internal/check/harness"
 	"github.com/braid/braid/internal/testdb"
 	"github.com/braid/braid/proptest"
 	"github.com/braid/braid/traces"

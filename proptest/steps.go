@@ -5,7 +5,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/braid/braid/internal/harness"
+	"github.com/braid/braid/internal/check/harness"
 	"github.com/braid/braid/model"
 	"github.com/braid/braid/traces"
 )

@@ -22,8 +22,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/braid/braid/internal/conformance"
-	"github.com/braid/braid/internal/tlc"
+	"github.com/braid/braid/internal/check/conformance"
+	"github.com/braid/braid/internal/check/tlc"
 )
 
 func main() {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/braid/braid/internal/conformance"
+	"github.com/braid/braid/internal/check/conformance"
 )
 
 // modelled is the configs whose graphs are compared with the model's.

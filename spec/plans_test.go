@@ -8,7 +8,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/braid/braid/internal/counterexample"
+	"github.com/braid/braid/internal/check/counterexample"
 	"github.com/braid/braid/traces"
 )
 

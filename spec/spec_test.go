@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/braid/braid/internal/check/tlc"
 	"github.com/braid/braid/internal/testdb"
-	"github.com/braid/braid/internal/tlc"
 )
 
 const specDir = "tla"

@@ -13,7 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/braid/braid/impl"
-	"github.com/braid/braid/internal/conformance"
+	"github.com/braid/braid/internal/check/conformance"
 	"github.com/braid/braid/internal/testdb"
 )
 

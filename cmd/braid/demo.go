@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/braid/braid/internal/ledger/drill"
+	"github.com/braid/braid/internal/demo/drill"
 )
 
 func newDemoCommand(a *app) *cobra.Command {

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/braid/braid/internal/ledger/drill"
+	"github.com/braid/braid/internal/demo/drill"
 )
 
 // forceGrace is how long a command has to tidy up after the second signal.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/braid/braid/internal/harness"
+	"github.com/braid/braid/internal/check/harness"
 	"github.com/braid/braid/internal/testdb"
 	"github.com/braid/braid/traces"
 )

@@ -1,7 +1,7 @@
 // Ledger applies order-sensitive entries to accounts through worker processes that fail, die and
 // freeze while the queue's width changes, and then compares every balance with a serial replay.
 //
-// The code to learn from is internal/ledger/ledger.go, which braid demo shares.
+// The code to learn from is internal/demo/ledger/ledger.go, which braid demo shares.
 package main
 
 import (
@@ -12,7 +12,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/braid/braid/internal/ledger/drill"
+	"github.com/braid/braid/internal/demo/drill"
 )
 
 func main() {

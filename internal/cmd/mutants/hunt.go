@@ -10,8 +10,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/braid/braid/internal/harness"
-	"github.com/braid/braid/internal/mutants"
+	"github.com/braid/braid/internal/check/harness"
+	"github.com/braid/braid/internal/check/mutants"
 	"github.com/braid/braid/proptest"
 	"github.com/braid/braid/traces"
 )

@@ -16,8 +16,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/braid/braid/internal/harness"
-	"github.com/braid/braid/internal/mutants"
+	"github.com/braid/braid/internal/check/harness"
+	"github.com/braid/braid/internal/check/mutants"
 	"github.com/braid/braid/internal/testdb"
 )
 

@@ -10,7 +10,7 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/braid/braid/internal/mutants"
+	"github.com/braid/braid/internal/check/mutants"
 )
 
 var failedTest = regexp.MustCompile(`(?m)^--- FAIL: (\w+)|^panic: test (timed out)`)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/braid/braid/internal/ledger"
+	"github.com/braid/braid/internal/demo/ledger"
 )
 
 // Report is what a drill did, and what the database held afterwards.

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/braid/braid/internal/harness"
+	"github.com/braid/braid/internal/check/harness"
 	"github.com/braid/braid/traces"
 )
 

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/braid/braid/impl"
-	"github.com/braid/braid/internal/ledger"
+	"github.com/braid/braid/internal/demo/ledger"
 	"github.com/braid/braid/internal/testdb"
 )
 

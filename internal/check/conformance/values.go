@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/braid/braid/internal/tlc"
+	"github.com/braid/braid/internal/check/tlc"
 	"github.com/braid/braid/model"
 )
 

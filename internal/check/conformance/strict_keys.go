@@ -3,7 +3,7 @@ package conformance
 import (
 	"math"
 
-	"github.com/braid/braid/internal/tlc"
+	"github.com/braid/braid/internal/check/tlc"
 	"github.com/braid/braid/model"
 )
 

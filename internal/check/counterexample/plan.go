@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/braid/braid/internal/tlc"
+	"github.com/braid/braid/internal/check/tlc"
 	"github.com/braid/braid/traces"
 )
 

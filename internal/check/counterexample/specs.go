@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/braid/braid/internal/conformance"
-	"github.com/braid/braid/internal/tlc"
+	"github.com/braid/braid/internal/check/conformance"
+	"github.com/braid/braid/internal/check/tlc"
 	"github.com/braid/braid/traces"
 )
 

@@ -4,10 +4,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/braid/braid/internal/mutants"
+	"github.com/braid/braid/internal/check/mutants"
 )
 
-const schema = "../../impl/internal/schema/code"
+const schema = "../../../impl/internal/schema/code"
 
 func TestEveryFaultFitsTheEngine(t *testing.T) {
 	for _, fault := range mutants.All {

@@ -12,7 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/braid/braid/impl"
-	"github.com/braid/braid/internal/ledger"
+	"github.com/braid/braid/internal/demo/ledger"
 )
 
 const (

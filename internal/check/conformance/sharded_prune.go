@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/braid/braid/internal/tlc"
+	"github.com/braid/braid/internal/check/tlc"
 	"github.com/braid/braid/model"
 )
 

@@ -13,7 +13,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/braid/braid/internal/tlc"
+	"github.com/braid/braid/internal/check/tlc"
 	"github.com/braid/braid/model"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/braid/braid/internal/tlc"
+	"github.com/braid/braid/internal/check/tlc"
 	"github.com/braid/braid/model"
 )
 

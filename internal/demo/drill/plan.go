@@ -7,7 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/braid/braid/internal/ledger"
+	"github.com/braid/braid/internal/demo/ledger"
 )
 
 const (
