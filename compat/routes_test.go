@@ -35,7 +35,7 @@ var routeCalls = map[string]string{
 // routeSurface reads the source, because a ServeMux cannot list its patterns.
 func routeSurface(t *testing.T, edits ...edit) (lines []string) {
 	t.Helper()
-	p := load(t, "dashboard", packages.NeedSyntax|packages.NeedTypes|packages.NeedTypesInfo, edits)[0]
+	p := load(t, packages.Config{Mode: packages.NeedSyntax | packages.NeedTypes | packages.NeedTypesInfo, Overlay: overlay(t, edits...)}, module+"dashboard")[0]
 	for _, file := range p.Syntax {
 		for node := range ast.Preorder(file) {
 			call, ok := node.(*ast.CallExpr)
