@@ -27,11 +27,10 @@ func buildAwa(ctx context.Context) (awaQueue, error) {
 	if _, err := exec.LookPath("cargo"); err != nil {
 		return awaQueue{}, fmt.Errorf("%w: Awa's driver needs cargo", errUnavailable)
 	}
-	cache, err := os.UserCacheDir()
+	target, err := cacheFolder("awa")
 	if err != nil {
 		return awaQueue{}, err
 	}
-	target := filepath.Join(cache, "braid-bench", "awa")
 	log.Printf("building Awa's driver in %s (minutes, the first time)", target)
 	build := exec.CommandContext(ctx, "cargo", "build", "--quiet", "--release", "--locked",
 		"--manifest-path", filepath.Join("awa", "Cargo.toml"), "--target-dir", target)

@@ -13,12 +13,16 @@ import (
 	"github.com/braid/braid/impl"
 )
 
-var braidTask = impl.Kind[task]{Name: task{}.Kind(), Queue: queue}
+var braidKinds = func() (all [len(kinds)]impl.Kind[task]) {
+	for i, name := range kinds {
+		all[i] = impl.Kind[task]{Name: name, Queue: queue, Retry: func(int, error) time.Duration { return 0 }}
+	}
+	return all
+}()
 
-type braidQueue struct {
-	idleQueues int64
-	stripped   bool // see stripped.go
-}
+func braidJob(t task) impl.NewJob { return braidKinds[t.kind].New(t) }
+
+type braidQueue struct{ idleQueues int64 }
 
 func withBraid(ctx context.Context, url string, use func(*impl.Client) error) error {
 	return withPool(ctx, url, func(pool *pgxpool.Pool) error {
@@ -33,9 +37,6 @@ func withBraid(ctx context.Context, url string, use func(*impl.Client) error) er
 func (b braidQueue) install(ctx context.Context, url string) error {
 	if err := withBraid(ctx, url, func(client *impl.Client) error { return client.Migrate(ctx) }); err != nil {
 		return err
-	}
-	if b.stripped {
-		return stripFeatures(ctx, url)
 	}
 	return addIdleQueues(ctx, url, b.idleQueues)
 }
@@ -59,7 +60,7 @@ func (braidQueue) producer(ctx context.Context, url string, s shape) (producer, 
 		return nil, err
 	}
 	client, err := impl.New(pool, impl.WithLogger(warnings))
-	if err == nil {
+	if err == nil && s.width > 0 {
 		err = client.UpdateQueue(ctx, queue, func(settings *impl.QueueSettings) {
 			settings.Width, settings.Strict = s.width, s.strict
 		})
@@ -81,8 +82,11 @@ func (p braidProducer) enqueue(ctx context.Context, how via, first, count int64)
 	jobs := make([]impl.NewJob, count)
 	for i := range jobs {
 		n := first + int64(i)
-		jobs[i] = braidTask.New(p.shape.task(n))
-		jobs[i].Key, jobs[i].Timeout = p.shape.key(n), p.shape.timeout
+		jobs[i] = braidJob(p.shape.task(n))
+		jobs[i].Key, jobs[i].Timeout, jobs[i].Metadata = p.shape.key(n), p.shape.timeout, p.shape.metadata(n)
+		if p.shape.unique {
+			jobs[i].Unique = &impl.Unique{UntilEnded: true}
+		}
 		if p.shape.priorities > 0 {
 			jobs[i].Priority = 1 + int(n)%p.shape.priorities
 		}
@@ -91,8 +95,8 @@ func (p braidProducer) enqueue(ctx context.Context, how via, first, count int64)
 		_, err := p.client.Enqueue(ctx, jobs...)
 		return err
 	}
-	return pgx.BeginFunc(ctx, p.pool, func(tx pgx.Tx) error {
-		if how == viaTx {
+	return how.transact(ctx, p.pool, first, func(tx pgx.Tx) error {
+		if how != viaSQL {
 			_, err := p.client.EnqueueTx(ctx, tx, jobs...)
 			return err
 		}
@@ -114,19 +118,61 @@ func (braidQueue) worker(ctx context.Context, url string, spec workerSpec) (*exe
 
 // workBraid runs jobs until stop ends.
 func workBraid(stop context.Context, pool *pgxpool.Pool, spec workerSpec, tally *tally) error {
-	client, err := impl.New(pool, impl.WithLogger(warnings))
+	client, err := impl.New(pool, impl.WithLogger(spec.logger()))
 	if err != nil {
 		return err
 	}
-	tally.started()
-	return client.Work(stop, impl.WorkConfig{Concurrency: spec.Concurrency},
-		braidTask.Handle(func(_ context.Context, job *impl.Job[task]) error {
-			if job.Key == stuckKey {
-				return impl.Snooze(24 * time.Hour)
+	handle := func(ctx context.Context, job *impl.Job[task]) error {
+		switch {
+		case job.Key == stuckKey:
+			return impl.Snooze(24 * time.Hour)
+		case spec.Ending == failsOnce && job.Attempt == 1:
+			return errFirstAttempt
+		case spec.Ending == completesInTx:
+			err := viaBusiness.transact(ctx, pool, job.Args.N, func(tx pgx.Tx) error { return client.CompleteTx(ctx, tx, job.Lease) })
+			if err != nil {
+				return err
 			}
-			tally.add(job.Args.N)
-			return nil
-		}))
+		}
+		tally.add(job.Args.N)
+		return nil
+	}
+	var handlers []impl.Handler
+	for _, kind := range braidKinds {
+		handlers = append(handlers, kind.Handle(handle))
+	}
+	tally.started()
+	return client.Work(stop, impl.WorkConfig{Concurrency: spec.Concurrency}, handlers...)
+}
+
+// A ringWatch counts prunes, as only a prune makes a slot shrink by half.
+type ringWatch struct {
+	bytes  map[int]int64 // by slot, at the last look
+	prunes int
+}
+
+func (w *ringWatch) look(ctx context.Context, client *impl.Client) error {
+	overview, err := client.Overview(ctx)
+	bytes := map[int]int64{}
+	for _, slot := range overview.Storage.Slots {
+		if bytes[slot.Slot] = slot.Bytes; slot.Bytes < w.bytes[slot.Slot]/2 {
+			w.prunes++
+		}
+	}
+	w.bytes = bytes
+	return err
+}
+
+// follow looks once a second for d.
+func (w *ringWatch) follow(ctx context.Context, url string, d time.Duration) error {
+	return withBraid(ctx, url, func(client *impl.Client) (err error) {
+		for end := time.Now().Add(d); err == nil && time.Now().Before(end); {
+			if err = sleep(ctx, min(time.Second, time.Until(end))); err == nil {
+				err = w.look(ctx, client)
+			}
+		}
+		return err
+	})
 }
 
 // parkStuckKey snoozes the first job of a queue that holds only the stuck key. The claim after that parks the rest.

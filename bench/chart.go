@@ -20,6 +20,13 @@ type panel struct {
 }
 
 var charts = []chart{
+	{"everyday.svg", "Everyday workloads, default settings: longer is better", []panel{
+		{"One job in each business transaction", "everyday", []string{"business"}, rate},
+		{"The same, slow commits", "everyday", []string{"business-slow"}, rate},
+		{"With a worker keeping up", "everyday", []string{"worked"}, rate},
+		{"Batches of unlike jobs", "everyday", []string{"unlike"}, rate},
+		{"Draining those", "everyday", []string{"unlike-drain"}, rate},
+	}},
 	{"throughput.svg", "Throughput: longer is better", []panel{
 		{"Bulk enqueue, 16 producers, width 8", "bulk", []string{"bulk-8"}, rate},
 		{"Draining 200,000 jobs", "draining", nil, rate},
@@ -31,7 +38,6 @@ var charts = []chart{
 	}},
 	{"width-sweep.svg", "Bulk enqueue by width, 16 producers", []panel{
 		{"Throughput", "sweep", nil, rate},
-		{"Producers' time", "sweep", nil, lockShare},
 	}},
 	{"latency.svg", "Commit to handler at 50 jobs/s: shorter is better", []panel{
 		{"Median", "latencies", nil, commitP50},
@@ -66,7 +72,7 @@ func (c chart) svg(r results) string {
 		y += 34
 		fmt.Fprintf(&body, `<text class="panel" x="%d" y="%d">%s <tspan class="quiet">(%s)</tspan></text>`+"\n",
 			margin, y, html.EscapeString(p.title), html.EscapeString(string(p.metric)))
-		cells, longest := p.cells(), 1e-9
+		cells, longest := slices.DeleteFunc(p.cells(), func(c cell) bool { return r[c.name()] == nil }), 1e-9
 		for _, cell := range cells {
 			if s, ok := r.summary(cell.name(), p.metric); ok {
 				longest, trial = max(longest, s.high), trial || r[cell.name()].Trial
@@ -75,6 +81,9 @@ func (c chart) svg(r results) string {
 		for _, cell := range cells {
 			y += rowHeight
 			s, ok := r.summary(cell.name(), p.metric)
+			if len(p.workloads) == 1 {
+				cell.label = systemNames[cell.system]
+			}
 			drawBar(&body, y, cell, s, ok, barsWidth/longest)
 		}
 	}
@@ -89,6 +98,10 @@ func (c chart) svg(r results) string {
 %[4]s<rect class="paper" width="100%%" height="100%%" rx="6"/>
 %[5]s</svg>
 `, chartWidth, y+margin, html.EscapeString(c.title), chartStyle, body.String())
+}
+
+func (c chart) complete(r results) bool {
+	return !slices.ContainsFunc(c.panels, func(p panel) bool { return !group{cells: p.cells()}.complete(r) })
 }
 
 func (p panel) cells() []cell {

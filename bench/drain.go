@@ -14,7 +14,9 @@ type drainLoad struct {
 	stuckJobs   int64 // of one key, in front of the others
 	parkedFirst bool  // they are parked before the clock starts
 	processes   int
-	concurrency int  // over all processes; Braid's only
+	concurrency int // over all processes and for every system; 0 gives each its own
+	ending      ending
+	brief       bool // a third of the time is enough, as filling its backlogs takes longer than draining them
 	wholeLife   bool // also count the enqueue's and the prune's cost
 }
 
@@ -38,7 +40,11 @@ func (d drained) sample() sample {
 func (w drainLoad) measure(ctx context.Context, l *lab, s system) (sample, error) {
 	var total drained
 	var lives []sample
-	for total.elapsed < l.duration {
+	enough := l.duration
+	if w.brief {
+		enough /= 3
+	}
+	for total.elapsed < enough {
 		round, life, err := w.round(ctx, l, s.(jobQueue))
 		if err != nil {
 			return nil, err
@@ -60,11 +66,11 @@ func (w drainLoad) measure(ctx context.Context, l *lab, s system) (sample, error
 
 // round drains one backlog. It also returns a job's cost outside the drain.
 func (w drainLoad) round(ctx context.Context, l *lab, q jobQueue) (d drained, outside sample, err error) {
-	db, err := l.fresh(ctx, q)
+	db, err := l.fresh(ctx, q, w.shape)
 	if err != nil {
 		return d, nil, err
 	}
-	var jobs account
+	jobs := account{business: w.ending == completesInTx}
 	if w.stuckJobs > 0 {
 		stuck := w.shape
 		stuck.stuck = true
@@ -112,11 +118,12 @@ func (w drainLoad) work(ctx context.Context, l *lab, q jobQueue, db database, jo
 	processes := max(w.processes, 1)
 	spec := l.workerSpec()
 	spec.Concurrency = max(cmp.Or(w.concurrency, spec.Concurrency)/processes, 1)
+	spec.BindsPeers, spec.Ending = w.concurrency > 0, w.ending
 	if w.strict && w.keys < w.jobs {
 		spec.OrderedKeys = w.keys
 	}
 	var done worked
-	spent, err := l.meter(ctx, func() error {
+	spent, err := l.timed(ctx, func() error {
 		workers, err := startFleet(ctx, q, db.url, spec, processes)
 		if err != nil {
 			return err
@@ -133,4 +140,24 @@ func (w drainLoad) work(ctx context.Context, l *lab, q jobQueue, db database, jo
 	jobs.ran = done.progress
 	jobs.partial = done.Handled < jobs.enqueued && limit > 0
 	return drained{jobs: done.Handled, elapsed: done.elapsed, peakMiB: done.peakMiB, spent: spent}, jobs.verify(ctx, q, db.url)
+}
+
+// workOff runs the jobs that a run has left, untimed, and checks that each ran once.
+func workOff(ctx context.Context, l *lab, q jobQueue, db database, jobs account) error {
+	if err := analyzePeer(ctx, q, db); err != nil {
+		return err
+	}
+	workers, err := startFleet(ctx, q, db.url, workerSpec{Concurrency: l.concurrency}, 1)
+	if err != nil {
+		return err
+	}
+	if err := workers.await(ctx, jobs.enqueued, 0); err != nil {
+		return err
+	}
+	done, err := workers.stop()
+	if err != nil {
+		return err
+	}
+	jobs.ran = done.progress
+	return jobs.verify(ctx, q, db.url)
 }

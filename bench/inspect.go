@@ -20,7 +20,7 @@ func (w inspectLoad) measure(ctx context.Context, l *lab, _ system) (sample, err
 	result := sample{}
 	return result, withBraid(ctx, b.url, func(client *impl.Client) error {
 		// The last job has the most entries ahead of it.
-		last, err := client.Enqueue(ctx, braidTask.New(shape{}.task(0)))
+		last, err := client.Enqueue(ctx, braidJob(shape{}.task(0)))
 		if err != nil {
 			return err
 		}

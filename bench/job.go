@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"strconv"
 	"sync"
 	"time"
@@ -19,19 +20,27 @@ const (
 type task struct {
 	N   int64  `json:"n"`
 	Pad string `json:"pad"`
+
+	kind int // an index into kinds
 }
 
+var kinds = [...]string{"task", "mail", "invoice", "report"}
+
 // Kind makes task a River job.
-func (task) Kind() string { return "task" }
+func (t task) Kind() string { return kinds[t.kind] }
 
 // shape describes a queue and its jobs. Keys, priorities and time limits are for Braid alone.
 type shape struct {
-	width      int
+	width      int // 0 leaves the queue's settings alone
 	padBytes   int
 	priorities int
 	keys       int64
+	allKinds   bool // jobs take the kinds in turn
+	traced     bool // each job has its own request id in its metadata
+	unique     bool // by its arguments, until it has ended
 	strict     bool
 	stuck      bool // every job has the key that never finishes
+	delayed    bool // its database has a commit_delay
 	urgent     bool // the run measures latency
 	timeout    time.Duration
 }
@@ -40,7 +49,26 @@ type shape struct {
 func (s shape) task(n int64) task {
 	size := uint64(s.pad())
 	from := mix(n) % (noiseBytes - size)
-	return task{N: n, Pad: noise()[from : from+size]}
+	t := task{N: n, Pad: noise()[from : from+size]}
+	if s.allKinds {
+		t.kind = int(n) % len(kinds)
+	}
+	return t
+}
+
+func (s shape) metadata(n int64) map[string]string {
+	if !s.traced {
+		return nil
+	}
+	return map[string]string{"request_id": strconv.FormatUint(mix(n), 16)}
+}
+
+func (s shape) metadataJSON(n int64) []byte {
+	if !s.traced {
+		return nil
+	}
+	text, _ := json.Marshal(s.metadata(n)) // strings always encode
+	return text
 }
 
 func (s shape) pad() int {

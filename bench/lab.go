@@ -22,12 +22,31 @@ type lab struct {
 	templates map[system]database
 	backlogs  map[int64]*backlog
 	scratch   *database
+	other     otherBuild
+	began     time.Time
+	running   cell
+}
+
+func newLab(o options, saved results) *lab {
+	l := &lab{options: o, results: saved, templates: map[system]database{}, backlogs: map[int64]*backlog{}, began: time.Now()}
+	l.systems = map[string]system{
+		"braid":  braidQueue{},
+		"idle":   braidQueue{idleQueues: l.scaled(1000)},
+		"river":  riverQueue{},
+		"insert": plainTable{},
+		"copy":   plainTable{copies: true},
+	}
+	return l
 }
 
 func (l *lab) scaled(jobs int64) int64 { return int64(math.Ceil(float64(jobs) * l.scale)) }
 
 func (l *lab) workerSpec() workerSpec {
-	return workerSpec{Concurrency: l.concurrency, ProfileDir: l.profileDir}
+	return workerSpec{Concurrency: l.concurrency, ProfileDir: l.profileFolder()}
+}
+
+func (l *lab) everydayWorker() workerSpec {
+	return workerSpec{Concurrency: defaultConcurrency, BindsPeers: true, ProfileDir: l.profileFolder()}
 }
 
 // clone copies a system's installed database, which is quicker than installing again.
@@ -41,17 +60,24 @@ func (l *lab) clone(ctx context.Context, s system) (database, error) {
 		if err := s.install(ctx, template.url); err != nil {
 			return database{}, fmt.Errorf("install: %w", err)
 		}
+		if err := installBusiness(ctx, template.url); err != nil {
+			return database{}, err
+		}
 		l.templates[s] = template
 	}
 	return l.create(ctx, template.name)
 }
 
 // fresh returns a new database, which lasts until the next call or the end of the run.
-func (l *lab) fresh(ctx context.Context, s system) (database, error) {
+func (l *lab) fresh(ctx context.Context, s system, jobs shape) (database, error) {
 	l.dropScratch()
 	db, err := l.clone(ctx, s)
-	if err == nil {
-		l.scratch = &db
+	if err != nil {
+		return db, err
+	}
+	l.scratch = &db
+	if jobs.delayed {
+		err = l.delayCommits(ctx, db)
 	}
 	return db, err
 }
@@ -81,7 +107,7 @@ func (l *lab) measure(ctx context.Context, chosen []cell) (failed int, err error
 				if err != nil && !errors.Is(err, errUnavailable) {
 					failed++
 				}
-				log.Printf("%-22s run %d, %4.1f s: %s", c.name(), run+1, time.Since(began).Seconds(), l.keep(c, run, result, err))
+				log.Printf("%-26s run %d, %4.1f s: %s", c.name(), run+1, time.Since(began).Seconds(), l.keep(c, run, result, err))
 				if err := l.results.save(l.resultsPath()); err != nil {
 					return failed, err
 				}
@@ -97,15 +123,23 @@ func (l *lab) measure(ctx context.Context, chosen []cell) (failed int, err error
 }
 
 func (l *lab) runOnce(ctx context.Context, c cell) (sample, error) {
-	s, ok := l.systems[c.system]
-	if !ok {
-		return nil, fmt.Errorf("%w: %s is not available", errUnavailable, c.system)
-	}
 	if c.slow {
 		if err := l.slowCommits(ctx); err != nil {
 			return nil, err
 		}
 	}
+	if c.system == otherSystem {
+		return l.other.run(ctx, l, c)
+	}
+	return l.runHere(ctx, c)
+}
+
+func (l *lab) runHere(ctx context.Context, c cell) (sample, error) {
+	s, ok := l.systems[c.system]
+	if !ok {
+		return nil, fmt.Errorf("%w: %s is not available", errUnavailable, c.system)
+	}
+	l.running = c
 	defer l.dropScratch()
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Minute+10*l.duration)
 	defer cancel()
@@ -115,7 +149,13 @@ func (l *lab) runOnce(ctx context.Context, c cell) (sample, error) {
 // keep records a run, and describes it. A cell's first run replaces what earlier invocations left.
 func (l *lab) keep(c cell, run int, result sample, err error) string {
 	if run == 0 {
-		l.results[c.name()] = &record{Setting: fmt.Sprintf("%s; Braid's concurrency %d", l.setting, l.concurrency), Trial: true}
+		l.results[c.name()] = &record{Setting: l.setting, Began: l.began.Unix(), Trial: true}
+		if l.concurrency != bulkConcurrency {
+			l.results[c.name()].Setting += fmt.Sprintf("; -concurrency %d", l.concurrency)
+		}
+		if c.system == otherSystem {
+			l.results[c.name()].Commit = l.other.commit
+		}
 	}
 	record := l.results[c.name()]
 	if err != nil {
@@ -123,6 +163,6 @@ func (l *lab) keep(c cell, run int, result sample, err error) string {
 		return record.Failure
 	}
 	record.Samples = append(record.Samples, result)
-	record.Trial = l.duration < fullDuration || l.scale < 1 || !c.once && len(record.Samples) < fullRuns
+	record.Trial = l.duration < fullDuration || l.scale < 1 || l.profileDir != "" || !c.once && len(record.Samples) < fullRuns
 	return result.String()
 }

@@ -8,7 +8,8 @@ import (
 // latencyLoad sends 50 jobs a second to a worker process that is otherwise idle.
 type latencyLoad struct {
 	shape
-	how via
+	how      via
+	everyday bool // the default concurrency, and only as long as a median needs
 }
 
 func (w latencyLoad) measure(ctx context.Context, l *lab, s system) (sample, error) {
@@ -17,6 +18,11 @@ func (w latencyLoad) measure(ctx context.Context, l *lab, s system) (sample, err
 		warmUp = 20
 	)
 	spec := l.workerSpec()
+	// Twice the usual length gives the 99th percentile three jobs to stand on.
+	length := 2 * l.duration
+	if w.everyday {
+		spec, length = l.everydayWorker(), l.duration
+	}
 	spec.Timed, w.urgent = true, true
 	p, err := openPipeline(ctx, l, s, w.shape, spec)
 	if err != nil {
@@ -24,8 +30,7 @@ func (w latencyLoad) measure(ctx context.Context, l *lab, s system) (sample, err
 	}
 	defer p.close()
 
-	// Twice the usual length gives the 99th percentile five jobs to stand on.
-	jobs := warmUp + 1 + int64(2*l.duration/gap)
+	jobs := warmUp + 1 + int64(length/gap)
 	called, committed := make([]int64, jobs), make([]int64, jobs)
 	due := time.Now()
 	for n := range jobs {
@@ -56,7 +61,7 @@ func (w latencyLoad) measure(ctx context.Context, l *lab, s system) (sample, err
 		commitP99: quantile(fromCommit, 0.99),
 		callP50:   quantile(fromCall, 0.5),
 		callP99:   quantile(fromCall, 0.99),
-	}, p.verify(ctx, done)
+	}, p.verify(ctx, w.how, done)
 }
 
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }

@@ -6,48 +6,114 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/braid/braid/impl"
 )
 
 func TestMain(m *testing.M) {
-	if isWorker() {
+	if childCommand() != nil {
 		main()
 		return
 	}
 	m.Run()
 }
 
-// One cell of each kind of load, at a size that shows only that it still runs and checks its jobs.
-func TestTrialRun(t *testing.T) {
-	o := options{runs: 1, duration: 20 * time.Millisecond, scale: 0.002, concurrency: 50, outDir: t.TempDir(), docsDir: t.TempDir()}
-	page := filepath.Join(o.docsDir, "performance.md")
-	if err := os.WriteFile(page, []byte("before\n"+resultsBegin+"stale\n"+resultsEnd+"after\n"), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	chosen, err := choose(
-		[]string{"bulk-8", "slow-tx-8", "drain", "drain-10m", "strict-stuck", "together", "resize", "latency-sql", "inspect-10k"},
-		[]string{"braid", "stripped", "river", "copy"})
+func must(t *testing.T, err error) {
+	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := run(o, chosen); err != nil {
-		t.Fatal(err)
-	}
+}
 
+// trial runs cells at a size that shows only that they still run and check their jobs.
+func trial(t *testing.T, against string, systems []string, workloads ...string) results {
+	t.Helper()
+	o := options{runs: 1, duration: 20 * time.Millisecond, scale: 0.002, concurrency: 50, outDir: t.TempDir(), against: against}
+	chosen, err := choose(workloads, systems)
+	must(t, err)
+	must(t, run(o, chosen))
 	saved, err := loadResults(o.resultsPath())
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	for _, c := range chosen {
 		if record := saved[c.name()]; record == nil || len(record.Samples) != 1 || !record.Trial {
 			t.Errorf("%s: saved %+v, want one trial run", c.name(), record)
 		}
 	}
-	written, err := os.ReadFile(page)
-	if err != nil {
-		t.Fatal(err)
+	return saved
+}
+
+func TestEachKindOfLoadRuns(t *testing.T) {
+	saved := trial(t, "", []string{"braid", "river", "insert", "copy"},
+		"business-slow", "unlike", "unique", "retried", "complete-tx", "wake", "worked-long", "beside-load",
+		"bulk-8", "slow-tx-8", "drain", "drain-10m", "strict-stuck", "together", "resize", "latency-sql", "inspect-10k")
+	if table := targetTable(saved); strings.Contains(table, "| met ") {
+		t.Errorf("a trial met a target:\n%s", table)
 	}
-	text := string(written)
-	if !strings.HasPrefix(text, "before\n") || !strings.HasSuffix(text, "after\n") || strings.Contains(text, "stale") || strings.Contains(text, "| met ") {
-		t.Errorf("the page should have new results in place of the old, and no target met:\n%s", text)
+}
+
+func TestAnotherCommitRuns(t *testing.T) {
+	saved := trial(t, "HEAD", []string{"braid"}, "drain")
+	all := targetsFor(saved)
+	if measured, _ := all[len(all)-1].judge(saved); len(all) != len(targets)+1 || !strings.Contains(measured, "×") {
+		t.Errorf("got %d further targets and %q, want one with a ratio", len(all)-len(targets), measured)
+	}
+}
+
+func TestRingWatchCountsOnlyPrunes(t *testing.T) {
+	ctx := t.Context()
+	l := newLab(options{scale: 1, concurrency: 50}, nil)
+	var err error
+	l.server, err = openServer(ctx, "", "")
+	must(t, err)
+	defer l.close()
+	db, err := l.fresh(ctx, braidQueue{}, shape{})
+	must(t, err)
+	var ring ringWatch
+	look := func(want int) {
+		t.Helper()
+		must(t, withBraid(ctx, db.url, func(client *impl.Client) error { return ring.look(ctx, client) }))
+		if ring.prunes != want {
+			t.Fatalf("counted %d prunes, want %d", ring.prunes, want)
+		}
+	}
+	look(0)
+	jobs, err := fill(ctx, braidQueue{}, db.url, shape{}, 10_000)
+	must(t, err)
+	look(0)
+	must(t, workOff(ctx, l, braidQueue{}, db, account{enqueued: jobs}))
+	look(0)
+	must(t, pruneBraid(ctx, db.url))
+	look(1)
+}
+
+func TestResultsReplaceOnlyTheirPartOfThePage(t *testing.T) {
+	original, err := os.ReadFile("../docs/performance.md")
+	must(t, err)
+	dir := t.TempDir()
+	write := func(r results) string {
+		path := filepath.Join(dir, "performance.md")
+		must(t, writeFile(path, string(original)))
+		must(t, writeDocs(dir, r))
+		page, err := os.ReadFile(path)
+		must(t, err)
+		return string(page)
+	}
+	const figure = "777,000,000"
+	all := results{}
+	for _, c := range allCells() {
+		all[c.name()] = &record{Samples: []sample{{c.metric: 777e6}}}
+	}
+	page := write(results{"resize/braid": all["resize/braid"], "bulk-8/braid": all["bulk-8/braid"]})
+	if rows := strings.Count(page, figure+" to "); rows != 1 {
+		t.Errorf("got %d new rows, want only that of the one complete table", rows)
+	}
+	if _, err := os.Stat(filepath.Join(dir, "img")); err == nil {
+		t.Error("a chart was drawn without its figures")
+	}
+	page = write(all)
+	for _, g := range groups {
+		if !strings.Contains(page, g.table(all)) {
+			t.Errorf("the page lacks the table %s", g.name)
+		}
 	}
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"time"
 )
 
@@ -44,27 +43,6 @@ func (s *server) meter(ctx context.Context, work func() error) (usage, error) {
 	}
 	after, err := s.usage(ctx)
 	return usage{after.walBytes - before.walBytes, after.serverCPU - before.serverCPU, after.clientCPU - before.clientCPU}, err
-}
-
-// lockWaiters returns how many of a database's backends wait for a lock, on average, during work.
-func (s *server) lockWaiters(ctx context.Context, db database, work func() error) (float64, error) {
-	done := make(chan error, 1)
-	go func() { done <- work() }()
-	var waiting []float64
-	for ticks := time.Tick(50 * time.Millisecond); ; {
-		select {
-		case err := <-done:
-			return mean(waiting), err
-		case <-ticks:
-		}
-		var count float64
-		err := s.admin.QueryRow(ctx, `SELECT count(*) FROM pg_stat_activity WHERE datname = $1 AND wait_event_type = 'Lock'`,
-			db.name).Scan(&count)
-		if err != nil {
-			return 0, errors.Join(err, <-done)
-		}
-		waiting = append(waiting, count)
-	}
 }
 
 // deadTuples counts the rows ever updated or deleted in a database's tables. It leaves out

@@ -61,13 +61,40 @@ func readProcessStat(path string) (stat processStat, ok bool) {
 	return stat, true
 }
 
+func processes() (all []processStat) {
+	paths, _ := filepath.Glob("/proc/[0-9]*/stat")
+	for _, path := range paths {
+		if stat, ok := readProcessStat(path); ok {
+			all = append(all, stat)
+		}
+	}
+	return all
+}
+
+// placeOf says whether a folder is in memory or on disk.
+func placeOf(dir string) (place string) {
+	dir, _ = filepath.Abs(dir)
+	dir, _ = filepath.EvalSymlinks(dir)
+	mounts, _ := os.ReadFile("/proc/mounts")
+	longest := 0
+	for line := range strings.Lines(string(mounts)) {
+		fields := strings.Fields(line)
+		point := strings.TrimSuffix(fields[1], "/") + "/"
+		if len(point) >= longest && strings.HasPrefix(dir+"/", point) {
+			longest, place = len(point), "on disk"
+			if fields[2] == "tmpfs" {
+				place = "in memory"
+			}
+		}
+	}
+	return place
+}
+
 // processorTime adds up the postmaster with its children, and this process with its others.
 func processorTime(postmaster int) (server, clients time.Duration) {
-	paths, _ := filepath.Glob("/proc/[0-9]*/stat")
 	self := os.Getpid()
-	for _, path := range paths {
-		switch stat, ok := readProcessStat(path); {
-		case !ok:
+	for _, stat := range processes() {
+		switch {
 		case stat.pid == postmaster || stat.parent == postmaster:
 			server += stat.cpu
 		case stat.pid == self || stat.parent == self:

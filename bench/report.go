@@ -2,15 +2,11 @@ package main
 
 import (
 	"fmt"
+	"log"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-)
-
-const (
-	resultsBegin = "<!-- results: written by `go run . -report -docs ../docs` in bench/ -->\n"
-	resultsEnd   = "<!-- end of results -->\n"
 )
 
 // report writes all saved results to files, and prints those that concern the chosen cells.
@@ -24,7 +20,7 @@ func report(o options, chosen []cell, r results) error {
 		return err
 	}
 	if o.docsDir != "" {
-		if err := writeDocs(o.docsDir, all, r); err != nil {
+		if err := writeDocs(o.docsDir, r); err != nil {
 			return err
 		}
 	}
@@ -35,13 +31,17 @@ func report(o options, chosen []cell, r results) error {
 	fmt.Print(tables(slices.DeleteFunc(slices.Clone(groups), func(g group) bool {
 		return !slices.ContainsFunc(g.cells, func(c cell) bool { return isChosen(c.name()) })
 	}), r))
-	return printTargets(os.Stdout, slices.DeleteFunc(slices.Clone(targets), func(t target) bool {
+	return printTargets(os.Stdout, slices.DeleteFunc(targetsFor(r), func(t target) bool {
 		return !isChosen(t.figure.cell) && !isChosen(t.base.cell)
 	}), r)
 }
 
+// writeCharts leaves alone a chart whose figures are not all there.
 func writeCharts(dir string, r results) error {
 	for _, c := range charts {
+		if !c.complete(r) {
+			continue
+		}
 		if err := writeFile(filepath.Join(dir, c.file), c.svg(r)); err != nil {
 			return err
 		}
@@ -49,24 +49,46 @@ func writeCharts(dir string, r results) error {
 	return nil
 }
 
-// writeDocs replaces the results in the performance page, and its charts.
-func writeDocs(dir, results string, r results) error {
+// writeDocs replaces the tables and charts of the performance page for which there are results.
+func writeDocs(dir string, r results) error {
 	path := filepath.Join(dir, "performance.md")
-	page, err := os.ReadFile(path)
+	text, err := os.ReadFile(path)
 	if err != nil {
 		return err
 	}
-	before, rest, _ := strings.Cut(string(page), resultsBegin)
-	_, after, ok := strings.Cut(rest, resultsEnd)
-	if !ok {
-		return fmt.Errorf("%s needs the lines %q and %q around its results", path, resultsBegin, resultsEnd)
+	var complete []group
+	blocks := map[string]string{}
+	for _, g := range groups {
+		if g.complete(r) {
+			complete, blocks[g.name] = append(complete, g), g.table(r)
+		} else {
+			log.Printf("%s keeps its table %s, for which results are missing", path, g.name)
+		}
 	}
-	var images strings.Builder
 	for _, c := range charts {
-		fmt.Fprintf(&images, "![%s](img/%s)\n\n", c.title, c.file)
+		if c.complete(r) {
+			blocks[c.file] = fmt.Sprintf("![%s](img/%s)\n", c.title, c.file)
+		}
+	}
+	blocks["settings"] = settings(complete, r)
+	page := string(text)
+	for name, block := range blocks {
+		if page, err = replaceBlock(page, name, block); err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
 	}
 	if err := writeCharts(filepath.Join(dir, "img"), r); err != nil {
 		return err
 	}
-	return writeFile(path, before+resultsBegin+"\n"+images.String()+results+"\n"+resultsEnd+after)
+	return writeFile(path, page)
+}
+
+func replaceBlock(page, name, block string) (string, error) {
+	begin, end := "<!-- bench: "+name+" -->\n", "<!-- end -->\n"
+	before, rest, _ := strings.Cut(page, begin)
+	_, after, ok := strings.Cut(rest, end)
+	if !ok {
+		return "", fmt.Errorf("the lines %q and %q are missing", begin, end)
+	}
+	return before + begin + "\n" + block + "\n" + end + after, nil
 }

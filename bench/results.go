@@ -17,24 +17,28 @@ import (
 type metric string
 
 const (
-	rate       metric = "jobs/s"
-	seconds    metric = "seconds"
-	lockShare  metric = "% in lock waits"
-	walPerJob  metric = "WAL B/job"
-	lifeWAL    metric = "WAL B/job, whole life"
-	deadTuples metric = "dead tuples"
-	serverCPU  metric = "server CPU µs/job"
-	clientCPU  metric = "client CPU µs/job"
-	peakMemory metric = "worker MiB"
-	steadyRate metric = "steady jobs/s"
-	worstRate  metric = "worst second's jobs/s"
-	commitP50  metric = "p50 ms from commit"
-	commitP99  metric = "p99 ms from commit"
-	callP50    metric = "p50 ms from call"
-	callP99    metric = "p99 ms from call"
-	overviewMS metric = "overview ms"
-	jobPageMS  metric = "page of jobs ms"
-	whyMS      metric = "why ms"
+	rate        metric = "jobs/s"
+	seconds     metric = "seconds"
+	walPerJob   metric = "WAL B/job"
+	lifeWAL     metric = "WAL B/job, whole life"
+	deadTuples  metric = "dead tuples"
+	serverCPU   metric = "server CPU µs/job"
+	clientCPU   metric = "client CPU µs/job"
+	peakMemory  metric = "worker MiB"
+	steadyRate  metric = "steady jobs/s"
+	worstRate   metric = "worst second's jobs/s"
+	prunes      metric = "prunes"
+	leftBehind  metric = "most jobs waiting"
+	worstBeside metric = "worst ms during the load"
+	worstAlone  metric = "worst ms without it"
+	loadSeconds metric = "seconds of the load"
+	commitP50   metric = "p50 ms from commit"
+	commitP99   metric = "p99 ms from commit"
+	callP50     metric = "p50 ms from call"
+	callP99     metric = "p99 ms from call"
+	overviewMS  metric = "overview ms"
+	jobPageMS   metric = "page of jobs ms"
+	whyMS       metric = "why ms"
 )
 
 // A sample is what one run measured.
@@ -69,7 +73,9 @@ func valuesOf(samples []sample, m metric) (values []float64) {
 // A record is a cell's runs from one invocation.
 type record struct {
 	Setting string // the machine and the server
-	Trial   bool   `json:",omitempty"` // too few runs, too short or scaled down: it meets no target
+	Began   int64  // when the invocation did, in Unix seconds
+	Commit  string `json:",omitempty"` // of Braid, if it is not the working tree
+	Trial   bool   `json:",omitempty"` // too few runs, too short, scaled down or profiled: it meets no target
 	Failure string `json:",omitempty"` // why the cell has no figure
 	Samples []sample
 }

@@ -64,17 +64,22 @@ type riverProducer struct {
 func (p riverProducer) enqueue(ctx context.Context, how via, first, count int64) error {
 	jobs := make([]river.InsertManyParams, count)
 	for i := range jobs {
-		jobs[i] = river.InsertManyParams{Args: p.shape.task(first + int64(i)), InsertOpts: &river.InsertOpts{Queue: queue}}
+		n := first + int64(i)
+		jobs[i] = river.InsertManyParams{Args: p.shape.task(n), InsertOpts: &river.InsertOpts{
+			Queue: queue, Metadata: p.shape.metadataJSON(n), UniqueOpts: river.UniqueOpts{ByArgs: p.shape.unique},
+		}}
 	}
 	var err error
 	switch {
 	case how != viaPool:
-		err = pgx.BeginFunc(ctx, p.pool, func(tx pgx.Tx) error {
+		err = how.transact(ctx, p.pool, first, func(tx pgx.Tx) error {
 			_, err := p.client.InsertManyTx(ctx, tx, jobs)
 			return err
 		})
 	case count == 1:
 		_, err = p.client.Insert(ctx, jobs[0].Args, jobs[0].InsertOpts)
+	case p.shape.unique:
+		_, err = p.client.InsertMany(ctx, jobs)
 	default:
 		_, err = p.client.InsertManyFast(ctx, jobs)
 	}
@@ -84,21 +89,49 @@ func (p riverProducer) enqueue(ctx context.Context, how via, first, count int64)
 func (p riverProducer) close() { p.pool.Close() }
 
 func (riverQueue) worker(ctx context.Context, url string, spec workerSpec) (*exec.Cmd, error) {
-	spec.System, spec.Concurrency = "river", riverWorkers
+	spec.System = "river"
+	if !spec.BindsPeers {
+		spec.Concurrency = riverWorkers
+	}
 	return goWorker(ctx, url, spec)
 }
+
+type riverWorker struct {
+	river.WorkerDefaults[task]
+	pool   *pgxpool.Pool
+	ending ending
+	tally  *tally
+}
+
+func (w *riverWorker) Work(ctx context.Context, job *river.Job[task]) error {
+	switch {
+	case w.ending == failsOnce && job.Attempt == 1:
+		return errFirstAttempt
+	case w.ending == completesInTx:
+		err := viaBusiness.transact(ctx, w.pool, job.Args.N, func(tx pgx.Tx) error {
+			_, err := river.JobCompleteTx[*riverpgxv5.Driver](ctx, tx, job)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	w.tally.add(job.Args.N)
+	return nil
+}
+
+func (*riverWorker) NextRetry(*river.Job[task]) time.Time { return time.Now() }
 
 // workRiver runs jobs until stop ends.
 func workRiver(stop context.Context, pool *pgxpool.Pool, spec workerSpec, tally *tally) error {
 	workers := river.NewWorkers()
-	river.AddWorker(workers, river.WorkFunc(func(_ context.Context, job *river.Job[task]) error {
-		tally.add(job.Args.N)
-		return nil
-	}))
+	for kind := range kinds {
+		river.AddWorkerArgs(workers, task{kind: kind}, &riverWorker{pool: pool, ending: spec.Ending, tally: tally})
+	}
 	client, err := river.NewClient(riverpgxv5.New(pool), &river.Config{
 		FetchCooldown:     riverFetchCooldown,
 		FetchPollInterval: riverPollInterval,
-		Logger:            warnings,
+		Logger:            spec.logger(),
 		Queues:            map[string]river.QueueConfig{queue: {MaxWorkers: spec.Concurrency}},
 		Workers:           workers,
 	})

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log"
 	"net/url"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -37,12 +38,13 @@ type server struct {
 	standby    *pgserver.Server
 	postmaster int // its process id, if it is on this machine
 	setting    string
+	dataPlace  string // in memory or on disk, if known
 	created    []database
 }
 
 type database struct{ name, url string }
 
-func openServer(ctx context.Context, address string) (_ *server, err error) {
+func openServer(ctx context.Context, address, dataDir string) (_ *server, err error) {
 	s := &server{}
 	defer func() {
 		if err != nil {
@@ -50,6 +52,13 @@ func openServer(ctx context.Context, address string) (_ *server, err error) {
 		}
 	}()
 	if address == "" {
+		if dataDir != "" {
+			// Every server, the standby too, makes its folder there.
+			if err := os.Setenv("TMPDIR", dataDir); err != nil {
+				return nil, err
+			}
+		}
+		s.dataPlace = placeOf(os.TempDir())
 		if s.own, err = pgserver.Start(ctx, serverSettings); err != nil {
 			return nil, err
 		}
@@ -89,6 +98,9 @@ func (s *server) describe(ctx context.Context) error {
 		s.setting += fmt.Sprintf(", %.0f GiB", memory/1024)
 	}
 	s.setting += fmt.Sprintf(", %s on %s; PostgreSQL %s %s, fsync on, shared_buffers %s", runtime.Version(), runtime.GOOS, version, place, buffers)
+	if s.dataPlace != "" {
+		s.setting += ", data " + s.dataPlace
+	}
 	return nil
 }
 
@@ -109,6 +121,21 @@ func (s *server) create(ctx context.Context, template string) (database, error) 
 	return db, nil
 }
 
+// delayCommits makes each flush of a database's commits wait 2 ms, as on a slow disk.
+func (s *server) delayCommits(ctx context.Context, db database) error {
+	_, err := s.admin.Exec(ctx, fmt.Sprintf(`ALTER DATABASE %[1]s SET commit_delay = 2000; ALTER DATABASE %[1]s SET commit_siblings = 0`, db.name))
+	if isRefused(err) {
+		return fmt.Errorf("%w: the role may not set commit_delay", errUnavailable)
+	}
+	return err
+}
+
+func isRefused(err error) bool {
+	const insufficientPrivilege = "42501"
+	refusal, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && refusal.Code == insufficientPrivilege
+}
+
 // drop also makes a checkpoint, so that the next run inherits no dirty pages.
 func (s *server) drop(db database) {
 	if _, err := s.admin.Exec(context.Background(), "DROP DATABASE IF EXISTS "+db.name+" WITH (FORCE)"); err != nil {
@@ -119,9 +146,8 @@ func (s *server) drop(db database) {
 
 // checkpoint does nothing for a role that may not ask for one.
 func (s *server) checkpoint(ctx context.Context) error {
-	const insufficientPrivilege = "42501"
 	_, err := s.admin.Exec(ctx, "CHECKPOINT")
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == insufficientPrivilege {
+	if isRefused(err) {
 		return nil
 	}
 	return err

@@ -36,9 +36,10 @@ type producer interface {
 type via int
 
 const (
-	viaPool via = iota // the library
-	viaTx              // the caller
-	viaSQL             // the caller, who uses no library
+	viaPool     via = iota // the library
+	viaTx                  // the caller
+	viaSQL                 // the caller, who uses no library
+	viaBusiness            // the caller, who first updates a row of its own
 )
 
 func isPeer(s system) bool {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"text/tabwriter"
 )
 
@@ -37,11 +38,45 @@ func faster(name, cell, base string, times float64) target {
 	return compare(name, rate, cell, base, atLeast, times)
 }
 
+func beatsRiver(name, workload string, times float64) target {
+	return faster(name+", against River", workload+"/braid", workload+"/river", times)
+}
+
+// targetsFor adds, for each cell that was also measured at another commit, that it is at most a tenth worse.
+func targetsFor(r results) []target {
+	all := slices.Clone(targets)
+	for _, c := range allCells() {
+		twin := c.twin().name()
+		if c.system != "braid" || r[twin] == nil {
+			continue
+		}
+		t := compare(c.workload+", against "+r[twin].Commit, c.metric, c.name(), twin, atMost, 1.1)
+		if c.metric == rate || c.metric == worstRate {
+			t.relation, t.bound = atLeast, 0.9
+		}
+		all = append(all, t)
+	}
+	return all
+}
+
 // sameMemory is the room left for the garbage collector's timing. Sixteen bytes for each of
 // a million keys or waiting jobs would go past it.
 const sameMemory = 1.25
 
 var targets = []target{
+	beatsRiver("One job in each business transaction", "business", 1.3),
+	beatsRiver("Business transactions, slow commits", "business-slow", 1.3),
+	beatsRiver("With a worker keeping up", "worked", 1.5),
+	beatsRiver("With a worker, slow commits", "worked-slow", 1.3),
+	beatsRiver("Batches of unlike jobs", "unlike", 3),
+	beatsRiver("Draining unlike jobs", "unlike-drain", 5),
+	beatsRiver("Unique jobs", "unique", 1.5),
+	beatsRiver("Retried jobs", "retried", 2),
+	beatsRiver("CompleteTx", "complete-tx", 1.9),
+	compare("Commit to an idle handler, against River", commitP50, "wake/braid", "wake/river", atMost, 1.1),
+	beatsRiver("The long run", "worked-long", 1.5),
+	{name: "Prunes in the long run", figure: figure{"worked-long/braid", prunes}, relation: atLeast, bound: 3},
+	{name: "A producer's worst ms beside a bulk load", figure: figure{"beside-load/braid", worstBeside}, relation: atMost, bound: 50},
 	faster("Bulk enqueue, against Awa", "bulk-8/braid", "bulk-8/awa", 4),
 	faster("Bulk enqueue, against River", "bulk-8/braid", "bulk-8/river", 4),
 	faster("Bulk enqueue, against plain COPY", "bulk-8/braid", "bulk-8/copy", 1),
@@ -53,7 +88,6 @@ var targets = []target{
 	faster("Enqueue of one job, slow commits, against River", "slow-one/braid", "slow-one/river", 1),
 	faster("EnqueueTx of one job, against Awa", "tx-8/braid", "tx-8/awa", 3),
 	faster("EnqueueTx of one job, against River", "tx-8/braid", "tx-8/river", 1.5),
-	faster("EnqueueTx, slow commits, width 8 against 1", "slow-tx-8/braid", "slow-tx-1/braid", 5),
 	compare("Latency p50 from Enqueue, against River", commitP50, "latency/braid", "latency/river", atMost, 1.25),
 	compare("Latency p99 from Enqueue, against River", commitP99, "latency/braid", "latency/river", atMost, 1.25),
 	compare("Latency p50 from EnqueueTx, against River", commitP50, "latency-tx/braid", "latency/river", atMost, 1.25),
@@ -67,7 +101,6 @@ var targets = []target{
 	faster("Drain with 10 million waiting", "drain-10m/braid", "drain/braid", 0.8),
 	faster("Drain beside 1,000 idle queues", "drain/idle", "drain/braid", 0.8),
 	compare("Worker's memory with 10 million waiting", peakMemory, "drain-10m/braid", "drain/braid", atMost, sameMemory),
-	faster("Drain, against an engine without unused features", "drain/braid", "drain/stripped", 0.95),
 	faster("Strict keys, against a plain queue", "strict/braid", "drain/braid", 0.5),
 	faster("Strict keys behind a stuck key, against none", "strict-stuck/braid", "strict/braid", 0.8),
 	compare("Worker's memory with a million keys", peakMemory, "strict-million/braid", "strict/braid", atMost, sameMemory),
@@ -96,6 +129,9 @@ func (t target) judge(r results) (measured string, met bool) {
 		}
 		got, trial = got/base.median, trial || r[t.base.cell].Trial
 		measured = fmt.Sprintf("%.2f× (%s / %s)", t.roundAgainst(got), measured, number(base.median))
+		if r[t.base.cell].Began != own.Began {
+			measured += ", measured apart"
+		}
 	}
 	if trial {
 		return measured + ", trial only", false

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 )
 
 func runsOf(rates ...float64) *record {
@@ -32,6 +31,7 @@ func TestVerdicts(t *testing.T) {
 		"a trial":             {twice, &record{Samples: fast, Trial: true}, runsOf(100), "trial only", "missed"},
 		"a peer's trial":      {twice, runsOf(9000), &record{Samples: fast, Trial: true}, "trial only", "missed"},
 		"another machine":     {twice, &record{Samples: fast, Setting: "larger"}, runsOf(100), "one setting", "missed"},
+		"another invocation":  {twice, &record{Samples: fast, Began: 1}, runsOf(100), "measured apart", "met"},
 		"at most, at it":      {compare("", rate, "a", "b", atMost, 1.25), runsOf(125), runsOf(100), "1.25×", "met"},
 		"at most, just over":  {compare("", rate, "a", "b", atMost, 1.25), runsOf(125.1), runsOf(100), "1.26×", "missed"},
 		"under, at it":        {compare("", rate, "a", "b", under, 3), runsOf(300), runsOf(100), "3.00×", "missed"},
@@ -54,10 +54,11 @@ func TestOnlyFullRunsCount(t *testing.T) {
 		options
 		trial bool
 	}{
-		{options{runs: 3, duration: 5 * time.Second, scale: 1}, false},
-		{options{runs: 2, duration: 5 * time.Second, scale: 1}, true},
-		{options{runs: 3, duration: 4 * time.Second, scale: 1}, true},
-		{options{runs: 3, duration: 5 * time.Second, scale: 0.5}, true},
+		{options{runs: 3, duration: fullDuration, scale: 1}, false},
+		{options{runs: 2, duration: fullDuration, scale: 1}, true},
+		{options{runs: 3, duration: fullDuration - 1, scale: 1}, true},
+		{options{runs: 3, duration: fullDuration, scale: 0.5}, true},
+		{options{runs: 3, duration: fullDuration, scale: 1, profileDir: "profiles"}, true},
 	} {
 		c := cell{workload: "drain", system: "braid"}
 		l := &lab{options: test.options, server: &server{}, results: results{c.name(): runsOf(1, 2, 3)}}

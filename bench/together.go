@@ -19,7 +19,7 @@ type pipeline struct {
 }
 
 func openPipeline(ctx context.Context, l *lab, s system, jobs shape, spec workerSpec) (*pipeline, error) {
-	db, err := l.fresh(ctx, s)
+	db, err := l.fresh(ctx, s, jobs)
 	if err != nil {
 		return nil, err
 	}
@@ -60,8 +60,8 @@ func (p *pipeline) finish(ctx context.Context) (worked, error) {
 	return p.workers.stop()
 }
 
-func (p *pipeline) verify(ctx context.Context, done worked) error {
-	return account{enqueued: p.sent.Load(), ran: done.progress}.verify(ctx, p.queue, p.db.url)
+func (p *pipeline) verify(ctx context.Context, how via, done worked) error {
+	return account{enqueued: p.sent.Load(), ran: done.progress, business: how == viaBusiness}.verify(ctx, p.queue, p.db.url)
 }
 
 // togetherLoad times jobs from an empty queue to an empty queue, with producers and workers at once.
@@ -87,7 +87,7 @@ func (w togetherLoad) measure(ctx context.Context, l *lab, s system) (sample, er
 
 	var done worked
 	began := time.Now()
-	spent, err := l.meter(ctx, func() (err error) {
+	spent, err := l.timed(ctx, func() (err error) {
 		if err := p.keepAhead(ctx, l.scaled(lead), l.duration); err != nil {
 			return err
 		}
@@ -98,7 +98,7 @@ func (w togetherLoad) measure(ctx context.Context, l *lab, s system) (sample, er
 		return nil, err
 	}
 	elapsed := time.Unix(0, done.At).Sub(began)
-	return drained{jobs: done.Handled - warm, elapsed: elapsed, spent: spent}.sample(), p.verify(ctx, done)
+	return drained{jobs: done.Handled - warm, elapsed: elapsed, spent: spent}.sample(), p.verify(ctx, viaPool, done)
 }
 
 // resizeLoad changes the width under keyed producers, workers and a backlog.
@@ -112,7 +112,7 @@ func (w resizeLoad) measure(ctx context.Context, l *lab, s system) (sample, erro
 		lead            = 25_000
 		windowsPerWidth = 3
 	)
-	window := min(l.duration/5, time.Second)
+	window := min(l.duration/3, time.Second)
 	p, err := openPipeline(ctx, l, s, w.shape, l.workerSpec())
 	if err != nil {
 		return nil, err
@@ -150,5 +150,5 @@ func (w resizeLoad) measure(ctx context.Context, l *lab, s system) (sample, erro
 	result := rateSample(done.Handled, done.elapsed)
 	result[steadyRate] = mean(rates[1 : 1+windowsPerWidth])
 	result[worstRate] = slices.Min(rates[1+windowsPerWidth:])
-	return result, p.verify(ctx, done)
+	return result, p.verify(ctx, viaPool, done)
 }

@@ -34,6 +34,7 @@ func TestCheckCatchesEachFault(t *testing.T) {
 		"one vanished":           {account{enqueued: 4, ran: ran(t, 0), partial: true, unfinished: 2}, "2 unfinished"},
 		"an outcome is missing":  {account{enqueued: 4, ran: ran(t, 0, 1, 2, 3), unfinished: 1}, "1 unfinished"},
 		"a repeat hides a loss":  {account{enqueued: 4, ran: ran(t, 0, 1, 2, 2)}, "not each of them once"},
+		"an update is missing":   {account{enqueued: 2, ran: ran(t, 0, 1), business: true, updates: 1}, "updated 1 times"},
 		"a key ran out of order": {account{enqueued: 4, ran: ran(t, 2, 1, 0, 3)}, "earlier job of their key"},
 	} {
 		err := test.check()

@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
+	"log/slog"
 	"os"
 	"os/exec"
 	"sync"
@@ -25,9 +27,30 @@ const (
 type workerSpec struct {
 	System      string
 	Concurrency int
+	BindsPeers  bool // otherwise a peer has the concurrency that suits it
+	Ending      ending
 	OrderedKeys int64  // check that each of this many keys runs in order
 	Timed       bool   // report when each job ran
 	ProfileDir  string // where to write a CPU profile
+}
+
+// An ending is how a handler ends its job.
+type ending int
+
+const (
+	returns       ending = iota
+	failsOnce            // and is retried with no delay
+	completesInTx        // in a business transaction
+)
+
+var errFirstAttempt = errors.New("the first attempt always fails")
+
+// logger keeps planned failures off the terminal.
+func (s workerSpec) logger() *slog.Logger {
+	if s.Ending == failsOnce {
+		return loggerFrom(slog.LevelError)
+	}
+	return warnings
 }
 
 type progress struct {
@@ -46,8 +69,6 @@ func goWorker(ctx context.Context, url string, spec workerSpec) (*exec.Cmd, erro
 	argument, err := json.Marshal(spec)
 	return child(ctx, url, self, workerCommand, string(argument)), err
 }
-
-func isWorker() bool { return len(os.Args) == 3 && os.Args[1] == workerCommand }
 
 func runWorker(argument string) error {
 	var spec workerSpec
