@@ -1,31 +1,27 @@
 package impl
 
 import (
-	"context"
-	"errors"
 	"log/slog"
-	"sync/atomic"
 
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/braid/braid/impl/internal/job"
+	"github.com/braid/braid/impl/internal/producer"
 	"github.com/braid/braid/impl/internal/schema"
+	"github.com/braid/braid/impl/internal/store"
 	"github.com/braid/braid/impl/internal/telemetry"
+	"github.com/braid/braid/impl/internal/worker"
 )
 
 // Client is a handle on the queues of one schema. It is safe for concurrent use, and needs no closing.
 type Client struct {
 	options
-	pool      *pgxpool.Pool
-	origin    *Client // of a worker's own client: the one whose pool the handlers use
-	telemetry *telemetry.Telemetry
-	verified  atomic.Bool // whether the schema's version has been seen to match
-	routes    routes
-	shared    sharedCommits
+	store    *store.Store
+	producer *producer.Producer
+	steps    *worker.Steps
 }
 
 type options struct {
@@ -71,46 +67,13 @@ func New(pool *pgxpool.Pool, opts ...Option) (*Client, error) {
 		o.tracers = otel.GetTracerProvider()
 	}
 	if !o.schema.Valid() {
-		return nil, failed("new client", errorf(ErrInvalid,
+		return nil, failed("new client", job.Errorf(ErrInvalid,
 			"schema name %q must be 1 to 63 bytes of letters, digits, spaces and _.-, and not start with pg_", o.schema))
 	}
 	instruments, err := telemetry.New(o.meters, o.tracers)
 	if err != nil {
 		return nil, failed("new client", err)
 	}
-	return &Client{options: o, pool: pool, telemetry: instruments}, nil
-}
-
-// Migrate installs or upgrades the schema. It is safe to call again, and from many processes at once.
-// A schema that is newer than the library is refused with [ErrSchemaVersion].
-func (c *Client) Migrate(ctx context.Context) error {
-	err := c.transact(ctx, func(tx pgx.Tx) error { return c.schema.Migrate(ctx, tx) })
-	if errors.Is(err, schema.ErrNewer) {
-		err = errorf(ErrSchemaVersion, "%w", err)
-	}
-	return failed("migrate", err)
-}
-
-// verify checks the schema's version, once in a client's life.
-func (c *Client) verify(ctx context.Context, q querier) error {
-	if c.verified.Load() {
-		return nil
-	}
-	var version int
-	err := q(ctx, c.schema.Qualify(`SELECT braid.schema_version()`), nil, into(&version))
-	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && (pgErr.Code == codeNoSchema || pgErr.Code == codeNoFunction) {
-		return errorf(ErrSchemaVersion, "schema %q is not installed; run braid migrate, or call Migrate", c.schema)
-	}
-	switch {
-	case err != nil:
-		return err
-	case version > schema.Version:
-		return errorf(ErrSchemaVersion, "schema %q is at version %d, newer than this library's %d; upgrade the library",
-			c.schema, version, schema.Version)
-	case version < schema.Version:
-		return errorf(ErrSchemaVersion, "schema %q is at version %d and this library needs %d; run braid migrate, or call Migrate",
-			c.schema, version, schema.Version)
-	}
-	c.verified.Store(true)
-	return nil
+	s := store.New(pool, o.schema)
+	return &Client{options: o, store: s, producer: producer.New(s, instruments), steps: worker.NewSteps(s, instruments)}, nil
 }

@@ -1,24 +1,26 @@
 package impl
 
 import (
-	"errors"
 	"fmt"
+	"slices"
+
+	"github.com/braid/braid/impl/internal/job"
 )
 
 // Values for [errors.Is]. An error from the server stays in the chain as a *pgconn.PgError.
 var (
 	// ErrLeaseLost means that the attempt already has an outcome: it was rescued, cancelled or reported.
-	ErrLeaseLost = errors.New("the lease is lost")
+	ErrLeaseLost = job.ErrLeaseLost
 	// ErrOutcomeUnknown means that a commit was sent and no answer came, so it may have happened.
-	ErrOutcomeUnknown = errors.New("the outcome is unknown")
+	ErrOutcomeUnknown = job.ErrOutcomeUnknown
 	// ErrInvalid means that the input broke a rule or a limit. Nothing was changed.
-	ErrInvalid = errors.New("invalid input")
+	ErrInvalid = job.ErrInvalid
 	// ErrNotFound means that there is no such job or callback, or is none any longer.
-	ErrNotFound = errors.New("not found")
+	ErrNotFound = job.ErrNotFound
 	// ErrWrongState means that the job is not in a state to which the call applies.
-	ErrWrongState = errors.New("wrong state")
+	ErrWrongState = job.ErrWrongState
 	// ErrSchemaVersion means that the schema is missing, or older or newer than the library.
-	ErrSchemaVersion = errors.New("wrong schema version")
+	ErrSchemaVersion = job.ErrSchemaVersion
 )
 
 // LeaseLostError is the [ErrLeaseLost] of a call that takes leases. Its other leases were served.
@@ -38,26 +40,16 @@ func (e *LeaseLostError) Error() string {
 // Unwrap returns [ErrLeaseLost].
 func (e *LeaseLostError) Unwrap() error { return ErrLeaseLost }
 
-const (
-	codeInvalidParameter = "22023"
-	codeUniqueViolation  = "23505"
-	codeCheckViolation   = "23514"
-	codeReadOnly         = "25006"
-	codeNoSchema         = "3F000"
-	codeNoFunction       = "42883"
-	codeLeaseLost        = "BR001"
-)
-
-// classified is an error that matches one of the values above without repeating its text.
-type classified struct {
-	class error
-	error
-}
-
-func (e classified) Unwrap() []error { return []error{e.class, e.error} }
-
-func errorf(class error, format string, args ...any) error {
-	return classified{class, fmt.Errorf(format, args...)}
+func lostError(lost []job.Lease) error {
+	if len(lost) == 0 {
+		return nil
+	}
+	ids := make([]int64, len(lost))
+	for i, l := range lost {
+		ids[i] = l.Job
+	}
+	slices.Sort(ids)
+	return &LeaseLostError{Jobs: ids}
 }
 
 // failed names the operation that err ended. It returns nil for nil.

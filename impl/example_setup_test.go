@@ -13,6 +13,8 @@ import (
 	"github.com/braid/braid/internal/testdb"
 )
 
+func TestMain(m *testing.M) { testdb.Main(m) }
+
 // exampleClient returns a client of a new, migrated database, which done drops.
 func exampleClient() (client *impl.Client, pool *pgxpool.Pool, done func()) {
 	scope := &exampleScope{}

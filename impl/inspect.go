@@ -5,6 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"time"
+
+	"github.com/braid/braid/impl/internal/job"
+	"github.com/braid/braid/impl/internal/store"
 )
 
 // JobInfo is a job as it is stored.
@@ -33,6 +36,15 @@ type JobInfo struct {
 	EndedAt time.Time `json:"ended_at,omitzero"`
 }
 
+func jobInfo(j job.Info) JobInfo {
+	return JobInfo{
+		ID: j.ID, Queue: j.Queue, Kind: j.Kind, Args: j.Args, Key: j.Key, Priority: j.Priority, Shard: j.Shard,
+		LaneSeq: j.LaneSeq, State: State(j.State), Attempt: j.Attempt, MaxAttempts: j.MaxAttempts, Timeout: j.Timeout,
+		Metadata: j.Metadata, EnqueuedAt: j.EnqueuedAt, RunAt: j.RunAt, EndedAt: j.EndedAt,
+		Errors: convertAll(j.Errors, func(e job.AttemptError) AttemptError { return AttemptError(e) }),
+	}
+}
+
 // AttemptError is why an attempt failed or was rescued. The text is cut at 4 KiB.
 type AttemptError struct {
 	Attempt int       `json:"attempt"`
@@ -40,53 +52,25 @@ type AttemptError struct {
 	Error   string    `json:"error"`
 }
 
-// jobInfoColumns selects, from a row of braid.lane_jobs named j, what scanJobInfo reads.
-const jobInfoColumns = `(braid.job_info(j)).*`
-
-func scanJobInfo(row scanner) (j JobInfo, err error) {
-	var (
-		key            []byte
-		timeoutUS      int64
-		runAt, endedAt *time.Time
-	)
-	err = row.Scan(&j.ID, &j.Queue, &j.Kind, (*[]byte)(&j.Args), &key, &j.Priority, &j.Shard, &j.LaneSeq, &j.State,
-		&j.Attempt, &j.MaxAttempts, &timeoutUS, &j.Metadata, &j.Errors, &j.EnqueuedAt, &runAt, &endedAt)
-	j.Key, j.Timeout = string(key), microseconds(timeoutUS)
-	if runAt != nil {
-		j.RunAt = *runAt
-	}
-	if endedAt != nil {
-		j.EndedAt = *endedAt
-	}
-	return j, err
-}
-
 // Job returns a job by its id, or [ErrNotFound].
-func (c *Client) Job(ctx context.Context, id int64) (job JobInfo, err error) {
-	err = c.read(ctx, `SELECT `+jobInfoColumns+` FROM braid.find_job($1) j`, []any{id}, func(row scanner) (err error) {
-		job, err = scanJobInfo(row)
-		return err
-	})
-	if err == nil && job.ID == 0 {
-		err = errNoSuchJob
-	}
-	return job, failed(fmt.Sprintf("read job %d", id), err)
+func (c *Client) Job(ctx context.Context, id int64) (JobInfo, error) {
+	info, err := c.store.Job(ctx, id)
+	return jobInfo(info), failed(fmt.Sprintf("read job %d", id), err)
 }
 
 // Counts returns exactly how many of a queue's jobs are in each state, leaving out the states that
 // have none. Finished jobs count until they are pruned. Its cost grows with the queue; [Client.Lanes]'s does not.
 func (c *Client) Counts(ctx context.Context, queue string) (map[State]int64, error) {
-	counts := map[State]int64{}
-	err := c.readQueue(ctx, `SELECT * FROM braid.count_jobs($1)`, queue, func(row scanner) error {
-		var (
-			state State
-			n     int64
-		)
-		err := row.Scan(&state, &n)
-		counts[state] = n
-		return err
-	})
-	return counts, failed(fmt.Sprintf("count queue %q", queue), err)
+	counts, err := c.store.Counts(ctx, queue)
+	return byState(counts), failed(fmt.Sprintf("count queue %q", queue), err)
+}
+
+func byState(counts map[job.State]int64) map[State]int64 {
+	converted := make(map[State]int64, len(counts))
+	for state, n := range counts {
+		converted[State(state)] = n
+	}
+	return converted
 }
 
 // Lane is how far one priority of one shard is written and claimed.
@@ -102,24 +86,10 @@ type Lane struct {
 	OldestAge time.Duration `json:"oldest_age_ns"`
 }
 
-// Lanes returns every lane that a queue has used, by priority and then shard.
-func (c *Client) Lanes(ctx context.Context, queue string) (lanes []Lane, err error) {
-	err = c.readQueue(ctx, `SELECT * FROM braid.queue_lanes($1)`, queue, func(row scanner) error {
-		var (
-			l     Lane
-			ageUS int64
-		)
-		err := row.Scan(&l.Priority, &l.Shard, &l.NextSeq, &l.ClaimSeq, &ageUS)
-		l.Lag, l.OldestAge = l.NextSeq-l.ClaimSeq, microseconds(ageUS)
-		lanes = append(lanes, l)
-		return err
-	})
-	return lanes, failed(fmt.Sprintf("read the lanes of queue %q", queue), err)
-}
+func lane(l store.Lane) Lane { return Lane(l) }
 
-func (c *Client) readQueue(ctx context.Context, sql, queue string, each rowFunc) error {
-	if err := checkName("queue", queue); err != nil {
-		return err
-	}
-	return c.read(ctx, sql, []any{queue}, each)
+// Lanes returns every lane that a queue has used, by priority and then shard.
+func (c *Client) Lanes(ctx context.Context, queue string) ([]Lane, error) {
+	lanes, err := c.store.Lanes(ctx, queue)
+	return convertAll(lanes, lane), failed(fmt.Sprintf("read the lanes of queue %q", queue), err)
 }

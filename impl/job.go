@@ -2,8 +2,10 @@ package impl
 
 import (
 	"encoding/json"
-	"sync/atomic"
 	"time"
+
+	"github.com/braid/braid/impl/internal/job"
+	"github.com/braid/braid/impl/internal/producer"
 )
 
 // NewJob is a job to enqueue. [Kind.New] fills one in, and its fields may be changed afterwards.
@@ -32,6 +34,17 @@ type NewJob struct {
 	encoded []byte // what Kind.New put in Args, which needs no second parse
 	err     error  // why Args could not be encoded
 }
+
+func (j *NewJob) internal() producer.Job {
+	return producer.Job{
+		Queue: j.Queue, Kind: j.Kind, Args: j.Args, Key: j.Key, Priority: j.Priority, MaxAttempts: j.MaxAttempts,
+		Timeout: j.Timeout, Delay: j.Delay, RunAt: j.RunAt, Metadata: j.Metadata, Unique: j.Unique.internal(),
+		Encoded: j.encoded, Err: j.err,
+	}
+}
+
+// Validate returns the error that an enqueue would, for any rule that needs no database.
+func (j NewJob) Validate() error { return j.internal().Validate() }
 
 // Enqueued says what became of one job of an enqueue.
 type Enqueued struct {
@@ -68,32 +81,19 @@ type JobMeta struct {
 	Resumed json.RawMessage
 	// Lease is the right to decide this attempt's outcome.
 	Lease Lease
+}
 
-	rescues int // in a row, just before this attempt
+func rawJob(j *job.Claimed) RawJob {
+	return RawJob{Args: j.Args, JobMeta: JobMeta{
+		ID: j.ID, Queue: j.Queue, Kind: j.Kind, Key: j.Key, Priority: j.Priority, Shard: j.Shard, LaneSeq: j.LaneSeq,
+		Attempt: j.Attempt, MaxAttempts: j.MaxAttempts, Timeout: j.Timeout, Metadata: j.Metadata, Resumed: j.Resumed,
+		Lease: Lease{j.Lease},
+	}}
 }
 
 // Lease is a worker's right to decide the outcome of one attempt. Every claimed job carries its own;
 // the zero value is refused.
-type Lease struct {
-	place
-	*receipt
-	job     int64
-	heldKey string       // set if the job holds its key in a strict queue
-	last    bool         // whether this is the job's last attempt
-	inTx    *atomic.Bool // set by Work, to learn that the handler called CompleteTx
-}
-
-// place names an entry, and so an attempt.
-type place struct{ lane, seq int64 }
-
-// receipt is what the leases of one pack in one claim share.
-type receipt struct {
-	queue      string
-	lastSeq    int64
-	token      int64
-	slot       int
-	untilEnded bool // whether the job has a fingerprint to give up when it ends
-}
+type Lease struct{ held job.Lease }
 
 // State is where a job is in its life.
 type State string

@@ -3,10 +3,12 @@ package impl
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"reflect"
 	"time"
+
+	"github.com/braid/braid/impl/internal/job"
+	"github.com/braid/braid/impl/internal/worker"
 )
 
 // Kind is a sort of job whose arguments are an A, stored as JSON. Producers and workers share
@@ -30,19 +32,19 @@ type Kind[A any] struct {
 
 // New returns a job to enqueue. If args cannot be encoded, the enqueue reports it.
 func (k Kind[A]) New(args A) NewJob {
-	job := NewJob{
+	j := NewJob{
 		Queue: k.Queue, Kind: k.Name, Priority: k.Priority, MaxAttempts: k.MaxAttempts, Timeout: k.Timeout, Unique: k.Unique,
 	}
 	if raw, ok := any(&args).(*json.RawMessage); ok {
-		job.Args = *raw // Marshal would rewrite it
+		j.Args = *raw // Marshal would rewrite it
 	} else {
-		job.Args, job.err = json.Marshal(&args)
-		job.encoded = job.Args
+		j.Args, j.err = json.Marshal(&args)
+		j.encoded = j.Args
 	}
 	if k.Key != nil {
-		job.Key = k.Key(args)
+		j.Key = k.Key(args)
 	}
-	return job
+	return j
 }
 
 // Handle returns the handler of this kind, for [Client.Work]. A nil result completes the job.
@@ -52,44 +54,29 @@ func (k Kind[A]) New(args A) NewJob {
 //
 // Where A leaves a number's type open, it arrives as a [json.Number], so that no digit is lost.
 func (k Kind[A]) Handle(handle func(context.Context, *Job[A]) error) Handler {
-	h := Handler{queue: k.Queue, kind: k.Name, timeout: k.Timeout, retry: k.Retry, err: checkName("kind", k.Name)}
+	h := Handler{inner: worker.Handler{Queue: k.Queue, Kind: k.Name, Timeout: k.Timeout, Retry: k.Retry, Err: job.CheckName("kind", k.Name)}}
 	if handle == nil {
 		return h
 	}
-	decode := decoderFor(reflect.TypeFor[A]())
-	h.run = func(ctx context.Context, raw *RawJob) error {
-		job := &Job[A]{JobMeta: raw.JobMeta}
-		if err := decode(raw.Args, &job.Args); err != nil {
-			return fmt.Errorf("the arguments do not fit kind %q: %w", k.Name, err)
-		}
-		return handle(ctx, job)
+	typed := typedHandler[A]{k.Name, decoderFor(reflect.TypeFor[A]()), handle}
+	h.run = typed.run
+	h.inner.Run = func(ctx context.Context, claimed *job.Claimed) error {
+		raw := rawJob(claimed) // stays on the stack, unlike one that middleware may keep
+		return typed.run(ctx, &raw)
 	}
 	return h
 }
 
-// Handler runs the jobs of one kind, or of one queue. [Kind.Handle] and [HandleQueue] make one.
-type Handler struct {
-	queue, kind string
-	run         HandlerFunc
-	timeout     time.Duration
-	retry       func(attempt int, err error) time.Duration
-	err         error
+type typedHandler[A any] struct {
+	kind   string
+	decode func(raw []byte, args any) error
+	handle func(context.Context, *Job[A]) error
 }
 
-// HandleQueue returns a handler for every job of a queue whose kind has no handler of its own.
-func HandleQueue(queue string, handle HandlerFunc) Handler {
-	return Handler{queue: queue, run: handle}
-}
-
-func (h Handler) check() error {
-	if h.run == nil {
-		return errorf(ErrInvalid, "a handler has no function")
+func (h typedHandler[A]) run(ctx context.Context, raw *RawJob) error {
+	j := &Job[A]{JobMeta: raw.JobMeta}
+	if err := h.decode(raw.Args, &j.Args); err != nil {
+		return fmt.Errorf("the arguments do not fit kind %q: %w", h.kind, err)
 	}
-	return errors.Join(h.err, checkName("queue", h.queue))
+	return h.handle(ctx, j)
 }
-
-// HandlerFunc runs a job whose arguments are still JSON.
-type HandlerFunc func(context.Context, *RawJob) error
-
-// Middleware wraps every handler of a worker.
-type Middleware func(next HandlerFunc) HandlerFunc

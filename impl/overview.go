@@ -3,10 +3,12 @@ package impl
 import (
 	"context"
 	"time"
+
+	"github.com/braid/braid/impl/internal/store"
 )
 
 // CountCap is where the overview stops counting the jobs of a state, except the ready ones.
-const CountCap = 10_000
+const CountCap = store.CountCap
 
 // Overview is the state of every queue of a schema, its workers and its storage.
 type Overview struct {
@@ -66,21 +68,24 @@ type Slot struct {
 // Overview describes every queue, in name order. Its cost grows with the number of lanes, and not
 // with the backlog. It reads in short steps, so its figures are not of one instant.
 func (c *Client) Overview(ctx context.Context) (Overview, error) {
-	o, err := c.overview(ctx)
-	return o, failed("read the overview", err)
+	o, err := c.store.Overview(ctx)
+	return overview(o), failed("read the overview", err)
 }
 
-func (c *Client) overview(ctx context.Context) (o Overview, err error) {
-	err = c.read(ctx, `SELECT braid.describe_schema()`, nil, into(&o))
-	o.Queues = []QueueInfo{}
-	for last, more := "", true; more && err == nil; {
-		more = false
-		err = c.read(ctx, `SELECT * FROM braid.describe_queues($1, $2)`, []any{last, CountCap}, func(row scanner) error {
-			var q QueueInfo
-			err := row.Scan(&q, &more)
-			o.Queues, last = append(o.Queues, q), q.Name
-			return err
-		})
+func overview(o store.Overview) Overview {
+	return Overview{
+		At: o.At, Queues: convertAll(o.Queues, queueInfo),
+		Workers: convertAll(o.Workers, func(w store.WorkerInfo) WorkerInfo { return WorkerInfo(w) }),
+		Storage: Storage{
+			Slots:     convertAll(o.Storage.Slots, func(s store.Slot) Slot { return Slot(s) }),
+			RotatedAt: o.Storage.RotatedAt, KeepFinished: o.Storage.KeepFinished, Tables: o.Storage.Tables,
+		},
 	}
-	return o, err
+}
+
+func queueInfo(q store.QueueInfo) QueueInfo {
+	return QueueInfo{
+		Name: q.Name, Settings: QueueSettings(q.Settings), Lanes: convertAll(q.Lanes, lane), Counts: byState(q.Counts),
+		StarvedShards: q.StarvedShards, Workers: q.Workers, LockWait: q.LockWait,
+	}
 }

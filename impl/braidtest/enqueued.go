@@ -16,12 +16,13 @@ import (
 
 	"github.com/braid/braid/impl"
 	"github.com/braid/braid/impl/internal/schema"
+	"github.com/braid/braid/impl/internal/store"
 )
 
 // Database is where to look for jobs. [Pgx] and [SQL] make one.
 type Database struct {
 	schema   schema.Name
-	queryRow func(ctx context.Context, query string, args ...any) pgx.Row
+	queryRow store.RowQuery
 }
 
 // Pgx looks through a pool, a connection or an open transaction of pgx.
@@ -65,19 +66,11 @@ type Job[A any] struct {
 // which is the order of the calls on one connection, and of the jobs in one lane of a call.
 func Enqueued[A any](t testing.TB, db Database, kind impl.Kind[A]) []Job[A] {
 	t.Helper()
-	var (
-		text []byte
-		rows []struct {
-			Job[A]
-			KeyBytes []byte
-		}
-	)
-	err := db.queryRow(t.Context(), db.schema.Qualify(`
-		SELECT coalesce(json_agg(j ORDER BY j.id), '[]')::text
-		FROM (SELECT id, args, encode(ordering_key_bytes, 'base64') AS keybytes, priority, max_attempts AS maxattempts,
-		             metadata, state, CASE state WHEN 'scheduled' THEN run_at END AS runat
-		      FROM braid.jobs WHERE queue = $1 AND kind = $2 AND state NOT IN ('completed', 'cancelled', 'dead')) j`),
-		kind.Queue, kind.Name).Scan(&text)
+	var rows []struct {
+		Job[A]
+		KeyBytes []byte
+	}
+	text, err := db.queryRow.UnendedJobs(t.Context(), db.schema, kind.Queue, kind.Name)
 	if err == nil {
 		decoder := json.NewDecoder(bytes.NewReader(text))
 		decoder.UseNumber() // as a handler would get them

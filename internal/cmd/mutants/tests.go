@@ -41,7 +41,7 @@ func ordinaryTests(ctx context.Context, fault mutants.Fault) (string, error) {
 	}
 
 	began := time.Now()
-	output, err := exec.CommandContext(ctx, "go", "test", "-overlay", overlay, "-failfast", "-count=1", "-vet=off", "./impl").CombinedOutput()
+	output, err := exec.CommandContext(ctx, "go", "test", "-overlay", overlay, "-failfast", "-count=1", "-vet=off", "./impl/internal/enginetest").CombinedOutput()
 	if err == nil {
 		return notCaught, nil
 	}

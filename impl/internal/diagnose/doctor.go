@@ -1,0 +1,119 @@
+package diagnose
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/braid/braid/impl/internal/job"
+	"github.com/braid/braid/impl/internal/store"
+)
+
+// doctorWatch is the time between the doctor's two looks, from which it learns rates and which locks last.
+const doctorWatch = 2 * time.Second
+
+// Doctor watches the schema, and returns what is wrong.
+func Doctor(ctx context.Context, s *store.Store) ([]Finding, error) {
+	d := doctor{store: s.Fresh(), findings: []Finding{}}
+	err := d.examine(ctx)
+	if errors.Is(err, job.ErrSchemaVersion) {
+		return []Finding{{Cause: "schema_version", Text: fmt.Sprintf("The %s.", err)}}, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return d.findings, nil
+}
+
+type doctor struct {
+	store         *store.Store
+	first, second look
+	findings      []Finding
+}
+
+// look is what the doctor sees at one time.
+type look struct {
+	store.Overview
+	holders []store.LockHolder
+}
+
+func (d *doctor) examine(ctx context.Context) (err error) {
+	if d.first, err = d.look(ctx); err != nil {
+		return err
+	}
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(doctorWatch):
+	}
+	if d.second, err = d.look(ctx); err != nil {
+		return err
+	}
+	d.checkLocks()
+	for _, check := range []func(context.Context) error{d.checkSequences, d.audit, d.checkMaintenance, d.checkQueues, d.checkSlots} {
+		if err := check(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *doctor) look(ctx context.Context) (l look, err error) {
+	if l.Overview, err = d.store.Overview(ctx); err != nil {
+		return l, err
+	}
+	l.holders, err = d.store.LockHolders(ctx)
+	return l, err
+}
+
+func (d *doctor) report(f Finding) { d.findings = append(d.findings, f) }
+
+func (d *doctor) checkSequences(ctx context.Context) error {
+	behind, err := d.store.SequencesBehind(ctx)
+	for _, s := range behind {
+		d.report(Finding{
+			Cause: "sequence_behind", Queue: s.Queue,
+			Text: fmt.Sprintf("Sequence %s is at %d, but its data goes up to %d, as after a copy that left the sequences out. "+
+				"New jobs could be refused or never claimed.", s.Name, s.Value, s.Stored),
+			Remedy: fmt.Sprintf("Run `%s`. A worker does so when it starts.", d.store.RepairStatement()),
+		})
+	}
+	return err
+}
+
+func (d *doctor) checkMaintenance(ctx context.Context) error {
+	neglected, err := d.store.NeglectedJobs(ctx)
+	for _, n := range neglected {
+		if n.LateNS == 0 {
+			d.report(faultFinding(n.Job, n.Fault))
+			continue
+		}
+		remedy := "Start a worker: maintenance runs in workers, and none is live."
+		if len(d.second.Workers) > 0 {
+			remedy = "Read the workers' logs. Very many jobs that fall due together also take a while."
+		}
+		d.report(Finding{
+			Cause: "maintenance_late", Job: n.Job, Remedy: remedy,
+			Text: fmt.Sprintf("Job %d fell due %s ago, and maintenance has not reached it.", n.Job, roughly(time.Duration(n.LateNS))),
+		})
+	}
+	return err
+}
+
+func (d *doctor) checkSlots(ctx context.Context) error {
+	pinned, err := d.store.PinnedSlots(ctx)
+	for _, p := range pinned {
+		d.report(Finding{
+			Cause: "slot_pinned", Queue: p.Queue, Job: p.Job,
+			Text: fmt.Sprintf("%s cannot be pruned: too many of its jobs have not ended. The oldest is job %d of queue %q, which is %s.",
+				d.slotName(p.Slot), p.Job, p.Queue, p.State),
+			Remedy: fmt.Sprintf("The space returns when they end. See what holds them up: `braid why %d`.", p.Job),
+		})
+	}
+	return err
+}
+
+func (d *doctor) slotName(slot int) string {
+	return fmt.Sprintf("Slot %d (%.1f MiB)", slot, float64(d.second.Storage.Slots[slot].Bytes)/(1<<20))
+}

@@ -1,0 +1,74 @@
+// Package diagnose says why a job is not running, and what is wrong with a schema.
+package diagnose
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/braid/braid/impl/internal/store"
+)
+
+// Finding is impl.Finding.
+type Finding struct {
+	Cause  string `json:"cause"`
+	Text   string `json:"text"`
+	Remedy string `json:"remedy,omitempty"`
+	Queue  string `json:"queue,omitempty"`
+	Job    int64  `json:"job,omitempty"`
+}
+
+func faultFinding(id int64, fault string) Finding {
+	return Finding{
+		Cause: "fault", Job: id,
+		Text:   fmt.Sprintf("Maintenance failed on job %d with %s. It tries again every ten seconds.", id, firstLine(fault)),
+		Remedy: fmt.Sprintf("Remove the cause of the error, or give the job up: `braid job cancel %d`.", id),
+	}
+}
+
+// firstLine quotes the start of an error, which may go on with a whole stack.
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	return fmt.Sprintf("%.300q", line)
+}
+
+// roughly writes a duration with the precision that a person wants.
+func roughly(d time.Duration) string {
+	switch d = max(d, 0); {
+	case d < time.Second:
+		return d.Round(time.Millisecond).String()
+	case d < time.Hour:
+		return d.Round(time.Second).String()
+	}
+	return strings.TrimSuffix(d.Round(time.Minute).String(), "0s")
+}
+
+func plural(n int64, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprintf("%d %s", n, many)
+}
+
+func capped(n int64) string {
+	if n >= store.CountCap {
+		return fmt.Sprintf("at least %d", n)
+	}
+	return strconv.FormatInt(n, 10)
+}
+
+var plainWord = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.:/@+-]*$`)
+
+// shellWord writes a queue's name for a command that someone may paste into a shell.
+func shellWord(name string) string {
+	switch {
+	case plainWord.MatchString(name):
+		return name
+	case name[0] == '-' || strings.ContainsFunc(name, func(r rune) bool { return r == '`' || !unicode.IsPrint(r) }):
+		return "QUEUE"
+	}
+	return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
+}

@@ -1,0 +1,292 @@
+package enginetest
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/braid/braid/impl"
+)
+
+func (f *fixture) inspectDoctor(causes ...string) inspectedFindings {
+	f.t.Helper()
+	findings, err := f.Doctor(f.ctx)
+	f.must(err)
+	return f.inspectFindings(findings, causes)
+}
+
+// inspectLoad repeats a call from some goroutines until the test ends.
+func (f *fixture) inspectLoad(goroutines int, call func(context.Context) error) {
+	var wg sync.WaitGroup
+	for range goroutines {
+		wg.Go(func() {
+			for f.ctx.Err() == nil {
+				if err := call(context.WithoutCancel(f.ctx)); err != nil {
+					f.t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	f.t.Cleanup(wg.Wait)
+}
+
+func TestDoctorGivesACleanBill(t *testing.T) {
+	t.Run("to jobs in every state", func(t *testing.T) {
+		f := stillFixture(t)
+		f.inspectMixture()
+		f.inspectDoctor()
+	})
+	t.Run("to a strict queue at work, through prunes and a change of width", func(t *testing.T) {
+		t.Parallel()
+		f := newFixture(t)
+		f.must(f.SetKeepFinished(f.ctx, 0))
+		f.setQueue(func(s *impl.QueueSettings) { s.Strict, s.Width = true, 4 })
+		f.work(eager, numberKind.Handle(func(_ context.Context, job *numberJob) error {
+			if job.Args%7 == 0 && job.Attempt == 1 {
+				return impl.RetryAfter(errors.New("once"), 0)
+			}
+			return nil
+		}))
+		f.inspectLoad(1, func(ctx context.Context) error {
+			time.Sleep(100 * time.Millisecond)
+			_, err := f.Enqueue(ctx, acrossKeys(1, 20, 13)...)
+			return err
+		})
+		f.inspectDoctor()
+		f.setWidth(3)
+		f.inspectDoctor()
+	})
+	t.Run("to a backlog that is old, or lopsided for a harmless reason", func(t *testing.T) {
+		f := stillFixture(t)
+		f.enqueue(acrossKeys(1, 2000, 50)...)
+		f.setWidth(8)
+		f.enqueue(atPriority(4, numbered(0, "")))
+		f.passTime(time.Minute)
+		f.enqueue(numberedRange(1, 3000, "")...)
+		f.must(f.SetShards(f.ctx, "bulk", 8))
+		for range 2 {
+			f.enqueue(inQueue("bulk", numbered(0, "")))
+			f.passTime(time.Minute)
+		}
+		f.inspectWorker("w", "q", "k")
+		f.inspectWorker("v", "bulk", "k")
+		f.complete(f.claimFrom("bulk", 1)...)
+		f.complete(f.claim(10)...)
+		f.must(f.SetShards(f.ctx, "halved", 2))
+		load := acrossKeys(1, 2400, 100)
+		for i := range load {
+			load[i].Queue = "halved"
+		}
+		f.enqueue(load...)
+		f.complete(f.claimFrom("halved", 1200)...)
+		f.inspectDoctor()
+	})
+}
+
+func TestDoctorFindsAStarvedShard(t *testing.T) {
+	f := servedFixture(t)
+	f.setWidth(4)
+	id := f.enqueue(numberedRange(1, 3, keyOn(2, 4))...)[0].ID
+	holder := f.begin(pgx.ReadCommitted)
+	f.execIn(holder, `SELECT pg_advisory_xact_lock(braid.claim_lock_key(braid.lane_id('q', 2, 2)))`)
+	f.passTime(45 * time.Second)
+	f.enqueue(numbered(4, keyOn(1, 4)))
+	f.wantClaim(4)
+	f.inspectWhy(id, "starved_shard", "next")
+	found := f.inspectDoctor("lane_held", "starved_shard")
+	found.saying("Shard 2, priority 2", "claims pass it over")
+	found.all = found.all[1:]
+	found.saying(`Shard 2 of queue "q" is starved: its lag is 3 and its oldest job has waited 45s`)
+}
+
+func TestDoctorFindsAHotShard(t *testing.T) {
+	f := servedFixture(t)
+	f.setWidth(4)
+	f.enqueue(append(acrossKeys(1, 200, 40), numberedRange(1, 2000, keyOn(3, 4))...)...)
+	f.inspectDoctor("hot_shard").saying("Shard 3", fmt.Sprintf("Key %q has 100%%", keyOn(3, 4)), "No width can split one key")
+}
+
+func TestDoctorRecommendsAWidth(t *testing.T) {
+	f := servedFixture(t)
+	// Each commit holds its lane for a while, as with a distant synchronous standby.
+	f.exec(`CREATE FUNCTION public.slow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(0.05); RETURN NULL; END $$;
+		CREATE TRIGGER slow AFTER INSERT ON braid.ranges EXECUTE FUNCTION public.slow()`)
+	f.inspectLoad(6, func(ctx context.Context) error {
+		_, err := f.pool.Exec(ctx, `SELECT braid.enqueue('q', 'k', '{}')`)
+		return err
+	})
+	f.awaitBlocked(5)
+	finding := f.inspectDoctor("width_too_low").saying("too narrow at width 1")
+	var width int
+	if _, err := fmt.Sscanf(finding.Remedy, "Raise the width to %d", &width); err != nil || width < 4 || width > 16 {
+		t.Errorf("for six producers, the remedy is %q", finding.Remedy)
+	}
+}
+
+func TestDoctorFindsALaneHeldByAnOpenTransaction(t *testing.T) {
+	f := servedFixture(t)
+	f.enqueue(numbered(1, ""))
+	f.enqueueTx(f.begin(pgx.ReadCommitted), numbered(2, "")) // open, but holding no lane
+	holder := f.begin(pgx.ReadCommitted)
+	f.enqueueTx(holder, numbered(3, ""))
+	f.publishEarly(holder)
+	f.inspectDoctor("lane_held").saying(`Shard 0, priority 2 of queue "q"`, "idle in transaction",
+		fmt.Sprintf("pg_terminate_backend(%d)", holder.Conn().PgConn().PID()))
+}
+
+func TestDoctorFindsALaneHeldByAPreparedTransaction(t *testing.T) {
+	f := servedFixture(t)
+	f.enqueue(numbered(1, ""))
+	name := rand.Text()
+	holder := f.begin(pgx.ReadCommitted)
+	f.enqueueTx(holder, numbered(2, ""))
+	f.execIn(holder, `PREPARE TRANSACTION '`+name+`'`)
+	f.inspectDoctor("lane_held").saying(`Shard 0, priority 2 of queue "q" is held by a prepared transaction`, "pg_prepared_xacts")
+	f.exec(`COMMIT PREPARED '` + name + `'`)
+	f.inspectDoctor()
+}
+
+func TestDoctorFindsAHeldQueueLock(t *testing.T) {
+	f := servedFixture(t)
+	f.enqueue(numbered(1, ""))
+	holder := f.begin(pgx.ReadCommitted)
+	f.execIn(holder, `SELECT braid.lock_queue(braid.queue_id('q'))`)
+	claim := f.spawn(func() error {
+		_, err := f.Claim(f.ctx, "q", impl.ClaimOptions{})
+		return err
+	})
+	f.awaitBlocked(1)
+	finding := f.inspectDoctor("lane_held").saying(`Queue "q" is held by`, "its claims wait",
+		fmt.Sprintf("pg_terminate_backend(%d)", holder.Conn().PgConn().PID()))
+	wantEqual(f, "the queue", finding.Queue, "q")
+	f.must(holder.Rollback(f.ctx))
+	f.must(claim())
+}
+
+func TestDoctorFindsAHeldMaintenanceLock(t *testing.T) {
+	f := servedFixture(t)
+	holder := f.begin(pgx.ReadCommitted)
+	f.execIn(holder, `SELECT braid.lock_maintenance()`)
+	f.inspectDoctor("maintenance_late").saying("The maintenance lock is held by", "nothing is rescued",
+		fmt.Sprintf("pg_terminate_backend(%d)", holder.Conn().PgConn().PID()))
+}
+
+func TestDoctorFindsWhatPinsASlot(t *testing.T) {
+	t.Run("a backend", func(t *testing.T) {
+		f := stillFixture(t)
+		f.passThrough()
+		reader := f.begin(pgx.RepeatableRead)
+		f.execIn(reader, `SELECT count(*) FROM braid.jobs`)
+		f.passTime(time.Minute)
+		wantEqual(f, "blocked prunes", f.maintain().PrunesBlocked, 1)
+		f.inspectDoctor("slot_locked").saying("Slot 0", fmt.Sprintf("backend %d", reader.Conn().PgConn().PID()))
+	})
+	t.Run("a backup", func(t *testing.T) {
+		f := stillFixture(t)
+		f.passThrough()
+		f.rotate()
+		dump := f.reconnect(func(c *pgxpool.Config) { c.ConnConfig.RuntimeParams["application_name"] = "pg_dump" })
+		dump.execIn(dump.begin(pgx.RepeatableRead), `LOCK TABLE braid.packs IN ACCESS SHARE MODE`)
+		f.inspectDoctor("slot_locked").saying("while a backup runs")
+	})
+	t.Run("a job", func(t *testing.T) {
+		f := stillFixture(t)
+		jobs := f.enqueue(numberedRange(1, 6000, "")...)
+		f.complete(f.claim(5)...)
+		f.must(f.Pause(f.ctx, "q"))
+		f.passTime(10 * time.Minute)
+		wantEqual(f, "pruned", f.maintain().Pruned, 0)
+		finding := f.inspectDoctor("slot_pinned").saying("Slot 0", `of queue "q", which is ready`)
+		wantEqual(f, "the job that pins it", finding.Job, jobs[5].ID)
+	})
+}
+
+func TestDoctorFindsSequencesBehindTheirData(t *testing.T) {
+	f := servedFixture(t)
+	f.enqueue(numberedRange(1, 300, "")...)
+	f.exec(`SELECT setval(braid.lane_sequence(braid.lane_id('q', 2, 0)), 7), setval('braid.pack_ids', 100), setval('braid.stamps', 1)`)
+	f.inspectDoctor("sequence_behind", "sequence_behind", "sequence_behind").
+		saying("is at 7, but its data goes up to 300", "braid.repair_sequences()")
+	f.exec(`SELECT braid.repair_sequences()`)
+	f.inspectDoctor()
+}
+
+func TestDoctorFindsAWrongSchema(t *testing.T) {
+	t.Parallel()
+	f := emptyFixture(t)
+	f.inspectDoctor("schema_version").saying("not installed", "braid migrate")
+	f.must(f.Migrate(f.ctx))
+	f.enqueue(numbered(1, ""))
+	f.exec(`UPDATE braid.migrations SET version = 0`)
+	f.inspectDoctor("schema_version").saying("version 0", "braid migrate")
+}
+
+func TestDoctorFindsThatNoOneWorks(t *testing.T) {
+	f := stillFixture(t)
+	f.enqueue(numbered(1, ""), delayedBy(time.Minute, numbered(2, "")))
+	f.passTime(3 * time.Minute)
+	f.inspectDoctor("maintenance_late", "no_worker").saying("2m0s ago", "Start a worker")
+}
+
+func TestDoctorAndWhyShowWhatMaintenanceFailedOn(t *testing.T) {
+	f := servedFixture(t)
+	jobs := f.enqueue(delayedBy(time.Second, numbered(1, "")), numbered(2, ""))
+	f.wantClaim(2)
+	f.exec(`CREATE FUNCTION public.refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'bad row'; END $$;
+		CREATE TRIGGER refuse BEFORE INSERT ON braid.packs EXECUTE FUNCTION public.refuse()`)
+	f.passTime(40 * time.Second)
+	f.maintain()
+	f.inspectWhy(jobs[0].ID, "fault", "not_due").saying(`"bad row"`)
+	f.inspectWhy(jobs[1].ID, "fault", "running").saying(`"bad row"`)
+	f.inspectDoctor("fault", "fault").saying(fmt.Sprintf(`job %d with "bad row"`, jobs[0].ID))
+}
+
+// Each fault is planted in a queue named after what the doctor must say of it.
+func TestDoctorChecksTheInvariants(t *testing.T) {
+	f := stillFixture(t)
+	faults := []struct{ guarantee, detail, sql string }{
+		{"NoLoss", "not yet given out", `UPDATE braid.lanes SET claimed_floor = 99 WHERE lane = $1`},
+		{"NoLoss", "neither a receipt nor an outcome", `UPDATE braid.receipts SET token = NULL WHERE lane = $1`},
+		{"NoLoss", "no place in a lane", `DELETE FROM braid.ranges WHERE lane = $1 AND last_seq = 3`},
+		{"LaneFIFO", "given out twice", `UPDATE braid.ranges SET first_seq = 2 WHERE lane = $1 AND last_seq = 3`},
+		{"LaneFIFO", "before an earlier place", `UPDATE braid.ranges SET stamp = 0 WHERE lane = $1 AND last_seq = 3`},
+		{"SafePrune", "its pack is gone", `DELETE FROM braid.packs WHERE id = (SELECT pack FROM braid.ranges WHERE lane = $1 AND last_seq = 3)`},
+		{"KeyOrder", "another shard", `UPDATE braid.ranges SET width = 61 WHERE lane = $1`},
+		{"OneOutcome", "claimed twice", `INSERT INTO braid.receipts SELECT lane, 1, 1, claimed_at, expires_at, 5, 1, slot FROM braid.receipts WHERE lane = $1`},
+		{"OneOutcome", "dead and running at once", `INSERT INTO braid.dlq_entries SELECT job_id, (job).queue, now(), job FROM braid.entries($1, 1, 1)`},
+		{"StrictKeys", "a key that no job holds", `DELETE FROM braid.key_holders WHERE queue_id = braid.lane_queue($1)`},
+		{"StrictKeys", "never release", `UPDATE braid.key_holders SET job_id = 1 WHERE queue_id = braid.lane_queue($1)`},
+	}
+	for _, fault := range faults {
+		queue := fault.detail
+		f.must(f.UpdateQueue(f.ctx, queue, func(s *impl.QueueSettings) { s.Strict = true }))
+		job := inQueue(queue, numbered(0, "key"))
+		f.enqueue(job, job)
+		f.claimFrom(queue, 2)
+		f.enqueue(job)
+	}
+	f.inspectDoctor()
+	for _, fault := range faults {
+		f.exec(fault.sql, queryOne[int64](f, `SELECT braid.lane_id($1, 2, 0)`, fault.detail))
+	}
+	findings, err := f.Doctor(f.ctx)
+	f.must(err)
+	for _, fault := range faults {
+		if !slices.ContainsFunc(findings, func(found impl.Finding) bool {
+			return found.Cause == "invariant" && found.Queue == fault.detail &&
+				strings.HasPrefix(found.Text, fault.guarantee) && strings.HasSuffix(found.Text, fault.detail+".")
+		}) {
+			t.Errorf("%s (%s) is not among %v", fault.guarantee, fault.detail, findings)
+		}
+	}
+}

@@ -1,0 +1,65 @@
+// Package job has the values, limits and errors that the parts of the engine share.
+package job
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// State is impl.State.
+type State string
+
+// A job is in exactly one of these.
+const (
+	StateScheduled State = "scheduled"
+	StateReady     State = "ready"
+	StateBlocked   State = "blocked" // behind its key, in a strict queue
+	StateRunning   State = "running"
+	StateWaiting   State = "waiting" // for a callback
+	StateCompleted State = "completed"
+	StateCancelled State = "cancelled"
+	StateDead      State = "dead"
+)
+
+// Claimed is one attempt at a job: impl.RawJob.
+type Claimed struct {
+	ID                   int64
+	Queue, Kind, Key     string
+	Args                 json.RawMessage
+	Priority, Shard      int
+	LaneSeq              int64
+	Attempt, MaxAttempts int
+	Timeout              time.Duration
+	Metadata             map[string]string
+	Resumed              json.RawMessage
+	Lease                Lease
+	Rescues              int // in a row, just before this attempt
+}
+
+// Info is impl.JobInfo.
+type Info struct {
+	ID          int64
+	Queue       string
+	Kind        string
+	Args        json.RawMessage
+	Key         string
+	Priority    int
+	Shard       int
+	LaneSeq     int64
+	State       State
+	Attempt     int
+	MaxAttempts int
+	Timeout     time.Duration
+	Metadata    map[string]string
+	Errors      []AttemptError
+	EnqueuedAt  time.Time
+	RunAt       time.Time
+	EndedAt     time.Time
+}
+
+// AttemptError is impl.AttemptError.
+type AttemptError struct {
+	Attempt int       `json:"attempt"`
+	At      time.Time `json:"at"`
+	Error   string    `json:"error"`
+}

@@ -1,0 +1,43 @@
+package job
+
+import (
+	"cmp"
+	"sync/atomic"
+)
+
+// Lease is a worker's right to decide the outcome of one attempt.
+type Lease struct {
+	Place
+	*Receipt
+	Job     int64
+	HeldKey string       // set if the job holds its key in a strict queue
+	Last    bool         // whether this is the job's last attempt
+	InTx    *atomic.Bool // set by Work, to learn that the handler called CompleteTx
+}
+
+// Place names an entry, and so an attempt.
+type Place struct{ Lane, Seq int64 }
+
+// Receipt is what the leases of one pack in one claim share.
+type Receipt struct {
+	Queue      string
+	LastSeq    int64
+	Token      int64
+	Slot       int
+	UntilEnded bool // whether the job has a fingerprint to give up when it ends
+}
+
+func (l Lease) Check() error {
+	if l.Receipt == nil {
+		return Errorf(ErrInvalid, "the lease is empty; pass the Lease of a claimed job")
+	}
+	return nil
+}
+
+// ByPlace is the order in which leases are locked.
+func ByPlace(a, b Lease) int {
+	if a.Lane != b.Lane {
+		return cmp.Compare(a.Lane, b.Lane)
+	}
+	return cmp.Compare(a.Seq, b.Seq)
+}

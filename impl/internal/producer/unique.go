@@ -1,0 +1,50 @@
+package producer
+
+import (
+	"encoding/hex"
+	"time"
+
+	"github.com/zeebo/blake3"
+
+	"github.com/braid/braid/impl/internal/job"
+	"github.com/braid/braid/impl/internal/pack"
+	"github.com/braid/braid/impl/internal/store"
+)
+
+// Unique is impl.Unique, held by value.
+type Unique struct {
+	Set        bool
+	Key        string
+	UntilEnded bool
+	Period     time.Duration
+}
+
+// Fingerprint is nil for a job that is not unique.
+func (j Job) Fingerprint() []byte {
+	if !j.Unique.Set {
+		return nil
+	}
+	identity := []byte(j.Queue + "\x00" + j.Kind + "\x00" + j.Unique.Key)
+	if j.Unique.Key == "" {
+		identity = append(identity, j.args()...)
+	}
+	sum := blake3.Sum256(identity)
+	return sum[:]
+}
+
+func (j *Job) uniqueOptions(o *pack.Options) error {
+	switch u := j.Unique; {
+	case !u.Set:
+		return nil
+	case u.Period != 0 && u.UntilEnded:
+		return job.Errorf(job.ErrInvalid, "a job is unique until it ends or for a period, not both")
+	case u.Period != 0:
+		o.Period = store.Interval(u.Period)
+	case u.UntilEnded:
+		o.UniqueUntil = "ended"
+	default:
+		o.UniqueUntil = "claimed"
+	}
+	o.Fingerprint = hex.EncodeToString(j.Fingerprint())
+	return job.CheckDuration("the unique period", j.Unique.Period)
+}

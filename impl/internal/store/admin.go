@@ -1,0 +1,83 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/braid/braid/impl/internal/job"
+)
+
+// deadBatch is how many dead jobs one step redrives or discards.
+const deadBatch = 500
+
+func (s *Store) Cancel(ctx context.Context, id int64) error {
+	return s.change(ctx, `SELECT * FROM braid.cancel($1)`, []any{id},
+		job.StateScheduled, job.StateReady, job.StateBlocked, job.StateRunning, job.StateWaiting, job.StateDead)
+}
+
+func (s *Store) Retry(ctx context.Context, id int64) error {
+	return s.change(ctx, `SELECT * FROM braid.retry($1)`, []any{id}, job.StateScheduled)
+}
+
+func (s *Store) Move(ctx context.Context, id int64, toQueue string) error {
+	if err := job.CheckName("queue", toQueue); err != nil {
+		return err
+	}
+	return s.change(ctx, `SELECT * FROM braid.move($1, $2)`, []any{id, toQueue}, job.StateScheduled, job.StateReady, job.StateBlocked)
+}
+
+// change runs a step on one job, again whenever the job moves on between the step's look and its write.
+func (s *Store) change(ctx context.Context, sql string, args []any, states ...job.State) error {
+	for {
+		var (
+			state *job.State
+			done  bool
+		)
+		switch err := s.step(ctx, sql, args, into(&state, &done)); {
+		case err != nil || done:
+			return err
+		case state == nil:
+			return job.ErrNoSuchJob
+		case !slices.Contains(states, *state):
+			return job.Errorf(job.ErrWrongState, "it is %s, and must be one of %v", *state, states)
+		}
+	}
+}
+
+func (s *Store) MoveQueue(ctx context.Context, from, to string, progress func(moved int)) (moved int, err error) {
+	err = cmp.Or(job.CheckName("queue", from), job.CheckName("queue", to))
+	if err == nil && from == to {
+		err = job.Errorf(job.ErrInvalid, "the two queues are the same")
+	}
+	// The schedule goes first, so that no job can fall due behind the mover's back.
+	for _, scheduled := range []bool{true, false} {
+		for n := 1; err == nil && n > 0; {
+			if err = s.step(ctx, `SELECT braid.move_batch($1, $2, $3)`, []any{from, to, scheduled}, into(&n)); err == nil && n > 0 {
+				if moved += n; progress != nil {
+					progress(moved)
+				}
+			}
+		}
+	}
+	return moved, err
+}
+
+func (s *Store) Redrive(ctx context.Context, ids []int64) (int, error) {
+	return s.onDead(ctx, `SELECT braid.redrive($1)`, ids)
+}
+
+func (s *Store) Discard(ctx context.Context, ids []int64) (int, error) {
+	return s.onDead(ctx, `SELECT braid.discard($1)`, ids)
+}
+
+func (s *Store) onDead(ctx context.Context, sql string, ids []int64) (total int, err error) {
+	for batch := range slices.Chunk(slices.Sorted(slices.Values(ids)), deadBatch) {
+		var n int
+		if err := s.step(ctx, sql, []any{batch}, into(&n)); err != nil {
+			return total, err
+		}
+		total += n
+	}
+	return total, nil
+}

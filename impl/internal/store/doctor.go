@@ -1,0 +1,84 @@
+package store
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/braid/braid/impl/internal/job"
+)
+
+// LockHolder is a row of braid.lock_holders.
+type LockHolder struct {
+	HeldLock
+	Application, Activity string
+}
+
+// HeldLock is one transaction's hold on one thing.
+type HeldLock struct {
+	What, Queue           string
+	Priority, Shard, Slot int
+	Transaction           string
+	PID                   int
+}
+
+func (s *Store) LockHolders(ctx context.Context) ([]LockHolder, error) {
+	return readAll(ctx, s, `SELECT * FROM braid.lock_holders()`, nil, func(h *LockHolder) []any {
+		return []any{&h.What, &h.Queue, &h.Priority, &h.Shard, &h.Slot, &h.Transaction, &h.PID, &h.Application, &h.Activity}
+	})
+}
+
+// SequenceBehind is a sequence that would give out numbers which are already stored.
+type SequenceBehind struct {
+	Name, Queue   string
+	Value, Stored int64
+}
+
+func (s *Store) SequencesBehind(ctx context.Context) ([]SequenceBehind, error) {
+	return readAll(ctx, s, `SELECT * FROM braid.sequences_behind()`, nil, func(b *SequenceBehind) []any {
+		return []any{&b.Name, &b.Queue, &b.Value, &b.Stored}
+	})
+}
+
+// RepairStatement is [Store.RepairSequences] for an operator to run.
+func (s *Store) RepairStatement() string { return s.schema.Qualify(`SELECT braid.repair_sequences()`) }
+
+// TerminateStatement is how an operator ends a backend.
+func TerminateStatement(pid int) string { return fmt.Sprintf(`SELECT pg_terminate_backend(%d)`, pid) }
+
+// NeglectedJob is one that maintenance is late for or, if LateNS is 0, fails on.
+type NeglectedJob struct {
+	Job, LateNS int64
+	Fault       string
+}
+
+func (s *Store) NeglectedJobs(ctx context.Context) ([]NeglectedJob, error) {
+	return readAll(ctx, s, `SELECT * FROM braid.neglected_jobs()`, nil, func(n *NeglectedJob) []any {
+		return []any{&n.Job, &n.Fault, &n.LateNS}
+	})
+}
+
+// PinnedSlot is a slot that cannot be pruned, with its oldest job that has not ended.
+type PinnedSlot struct {
+	Slot  int
+	Job   int64
+	Queue string
+	State job.State
+}
+
+func (s *Store) PinnedSlots(ctx context.Context) ([]PinnedSlot, error) {
+	return readAll(ctx, s, `SELECT * FROM braid.pinned_slots()`, nil, func(p *PinnedSlot) []any {
+		return []any{&p.Slot, &p.Job, &p.Queue, &p.State}
+	})
+}
+
+// KeySample counts the newest jobs of a lane, and those of its commonest key.
+type KeySample struct {
+	Jobs, Keyed, TopJobs int64
+	TopKey               []byte
+}
+
+func (s *Store) SampleKeys(ctx context.Context, queue string, l Lane, width int64) (k KeySample, err error) {
+	err = s.read(ctx, `SELECT * FROM braid.sample_keys($1, $2, $3, $4)`, []any{queue, l.Priority, l.Shard, width},
+		into(&k.Jobs, &k.Keyed, &k.TopKey, &k.TopJobs))
+	return k, err
+}

@@ -1,0 +1,85 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/braid/braid/impl/internal/job"
+)
+
+// jobInfoColumns selects, from a row of braid.lane_jobs named j, what scanJobInfo reads.
+const jobInfoColumns = `(braid.job_info(j)).*`
+
+func scanJobInfo(row scanner) (j job.Info, err error) {
+	var (
+		key            []byte
+		timeoutUS      int64
+		runAt, endedAt *time.Time
+	)
+	err = row.Scan(&j.ID, &j.Queue, &j.Kind, (*[]byte)(&j.Args), &key, &j.Priority, &j.Shard, &j.LaneSeq, &j.State,
+		&j.Attempt, &j.MaxAttempts, &timeoutUS, &j.Metadata, &j.Errors, &j.EnqueuedAt, &runAt, &endedAt)
+	j.Key, j.Timeout = string(key), microseconds(timeoutUS)
+	if runAt != nil {
+		j.RunAt = *runAt
+	}
+	if endedAt != nil {
+		j.EndedAt = *endedAt
+	}
+	return j, err
+}
+
+func (s *Store) Job(ctx context.Context, id int64) (info job.Info, err error) {
+	err = s.read(ctx, `SELECT `+jobInfoColumns+` FROM braid.find_job($1) j`, []any{id}, func(row scanner) (err error) {
+		info, err = scanJobInfo(row)
+		return err
+	})
+	if err == nil && info.ID == 0 {
+		err = job.ErrNoSuchJob
+	}
+	return info, err
+}
+
+func (s *Store) Counts(ctx context.Context, queue string) (map[job.State]int64, error) {
+	counts := map[job.State]int64{}
+	err := s.readQueue(ctx, `SELECT * FROM braid.count_jobs($1)`, queue, func(row scanner) error {
+		var (
+			state job.State
+			n     int64
+		)
+		err := row.Scan(&state, &n)
+		counts[state] = n
+		return err
+	})
+	return counts, err
+}
+
+// Lane is impl.Lane.
+type Lane struct {
+	Priority  int           `json:"priority"`
+	Shard     int           `json:"shard"`
+	NextSeq   int64         `json:"next_seq"`
+	ClaimSeq  int64         `json:"claim_seq"`
+	Lag       int64         `json:"lag"`
+	OldestAge time.Duration `json:"oldest_age_ns"`
+}
+
+func (s *Store) Lanes(ctx context.Context, queue string) (lanes []Lane, err error) {
+	err = s.readQueue(ctx, `SELECT * FROM braid.queue_lanes($1)`, queue, func(row scanner) error {
+		var (
+			l     Lane
+			ageUS int64
+		)
+		err := row.Scan(&l.Priority, &l.Shard, &l.NextSeq, &l.ClaimSeq, &ageUS)
+		l.Lag, l.OldestAge = l.NextSeq-l.ClaimSeq, microseconds(ageUS)
+		lanes = append(lanes, l)
+		return err
+	})
+	return lanes, err
+}
+
+func (s *Store) readQueue(ctx context.Context, sql, queue string, each rowFunc) error {
+	if err := job.CheckName("queue", queue); err != nil {
+		return err
+	}
+	return s.read(ctx, sql, []any{queue}, each)
+}

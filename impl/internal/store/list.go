@@ -1,0 +1,130 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"slices"
+
+	"github.com/braid/braid/impl/internal/job"
+)
+
+const (
+	defaultPageJobs = 50
+	maxPageJobs     = 1000
+	maxPageBytes    = 8 << 20
+	// maxPageWindows is how many database calls look for matches before Jobs returns a short page.
+	maxPageWindows = 64
+	// windowJobs bounds one database call, during which a prune would have to wait.
+	windowJobs = 50
+)
+
+// JobFilter is impl.JobFilter.
+type JobFilter struct {
+	Queue string
+	State job.State
+	Kind  string
+	Key   string
+	Limit int
+	After string
+}
+
+// JobPage is impl.JobPage.
+type JobPage struct {
+	Jobs []job.Info
+	Next string
+}
+
+// section is one place where jobs of one state are kept.
+type section struct {
+	state  job.State
+	inRing bool
+}
+
+// Ready jobs come first because they are the cheapest to find. Running ones lie among those that have finished.
+var sections = []section{
+	{job.StateReady, true}, {job.StateRunning, true}, {job.StateBlocked, false}, {job.StateScheduled, false}, {job.StateWaiting, false},
+	{job.StateDead, false}, {job.StateCompleted, true}, {job.StateCompleted, false}, {job.StateCancelled, true}, {job.StateCancelled, false},
+}
+
+// bookmark is a braid.bookmark in one of the sections. With no Major, it is the section's start.
+type bookmark struct {
+	Section int    `json:"s"`
+	Major   *int64 `json:"a,omitempty"`
+	Key     []byte `json:"k,omitempty"`
+	Minor   *int64 `json:"b,omitempty"`
+}
+
+func (s *Store) Jobs(ctx context.Context, f JobFilter) (JobPage, error) {
+	f.Limit = cmp.Or(f.Limit, defaultPageJobs)
+	at, err := f.start()
+	if err != nil {
+		return JobPage{}, err
+	}
+	page, bytes := JobPage{Jobs: []job.Info{}}, 0
+	for windows := 0; at.Section < len(sections); {
+		if f.State != "" && sections[at.Section].state != f.State {
+			at = bookmark{Section: at.Section + 1}
+			continue
+		}
+		if len(page.Jobs) == f.Limit || bytes >= maxPageBytes || windows == maxPageWindows {
+			next, err := json.Marshal(at)
+			page.Next = base64.RawURLEncoding.EncodeToString(next)
+			return page, err
+		}
+		windows++
+		var found []job.Info
+		if found, at, err = s.readWindow(ctx, f, at, min(f.Limit-len(page.Jobs), windowJobs)); err != nil {
+			return JobPage{}, err
+		}
+		for _, j := range found {
+			bytes += len(j.Args)
+		}
+		page.Jobs = append(page.Jobs, found...)
+	}
+	return page, nil
+}
+
+// start checks the filter and returns where it begins.
+func (f JobFilter) start() (at bookmark, err error) {
+	switch {
+	case f.Limit < 1 || f.Limit > maxPageJobs:
+		return at, job.Errorf(job.ErrInvalid, "the limit must be 1 to %d, not %d", maxPageJobs, f.Limit)
+	case len(f.Key) > job.MaxKeyBytes:
+		return at, job.Errorf(job.ErrInvalid, "key: %d bytes is over the limit of %d", len(f.Key), job.MaxKeyBytes)
+	case f.State != "" && !slices.ContainsFunc(sections, func(s section) bool { return s.state == f.State }):
+		return at, job.Errorf(job.ErrInvalid,
+			"there is no state %q; use scheduled, ready, blocked, running, waiting, completed, cancelled or dead", f.State)
+	}
+	if f.After != "" {
+		text, err := base64.RawURLEncoding.DecodeString(f.After)
+		if err != nil || json.Unmarshal(text, &at) != nil || at.Section < 0 || at.Section >= len(sections) {
+			return at, job.Errorf(job.ErrInvalid, "the place to go on from is not one that a page of jobs gave")
+		}
+	}
+	return at, cmp.Or(job.CheckName("queue", cmp.Or(f.Queue, "any")), job.CheckName("kind", cmp.Or(f.Kind, "any")))
+}
+
+// readWindow returns the jobs that one call finds after a bookmark, and the bookmark that follows them.
+func (s *Store) readWindow(ctx context.Context, f JobFilter, at bookmark, limit int) (jobs []job.Info, next bookmark, err error) {
+	var key []byte
+	if f.Key != "" {
+		key = []byte(f.Key)
+	}
+	in := sections[at.Section]
+	next = bookmark{Section: at.Section + 1}
+	err = s.read(ctx, `SELECT l.major, l.key, l.minor, (l.job).* FROM braid.list_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9) l`,
+		[]any{in.inRing, string(in.state), orNull(f.Queue), orNull(f.Kind), key, at.Major, at.Key, at.Minor, limit},
+		func(row scanner) error {
+			mark := bookmark{Section: at.Section}
+			j, err := scanJobInfo(rowAfter{row, []any{&mark.Major, &mark.Key, &mark.Minor}})
+			if j.ID != 0 {
+				jobs = append(jobs, j)
+			} else {
+				next = mark
+			}
+			return err
+		})
+	return jobs, next, err
+}

@@ -1,0 +1,107 @@
+package store
+
+import (
+	"context"
+	"slices"
+
+	"github.com/braid/braid/impl/internal/job"
+)
+
+// Complete returns the leases that it served, sorted and without repeats, and those of them that were lost.
+// Like Extend and Fail, it reorders its argument.
+func (s *Store) Complete(ctx context.Context, leases []job.Lease) (all, lost []job.Lease, err error) {
+	leases, runs, err := inRuns(leases)
+	if err != nil || len(leases) == 0 {
+		return nil, nil, err
+	}
+	hasTies := slices.ContainsFunc(leases, func(l job.Lease) bool { return l.HeldKey != "" || l.UntilEnded })
+	lost, err = s.decide(ctx, leases, `SELECT * FROM braid.complete($1, $2, $3, $4, $5, $6, $7)`, append(runs, len(leases), hasTies))
+	return leases, lost, err
+}
+
+// Complete ends a job in the transaction. Unless it succeeds, the transaction cannot commit.
+func (tx Tx) Complete(ctx context.Context, l job.Lease) (lost bool, err error) {
+	if err = l.Check(); err == nil {
+		var heldKey any
+		if l.HeldKey != "" {
+			heldKey = []byte(l.HeldKey)
+		}
+		err = tx.call(ctx, `SELECT braid.complete_tx($1, $2, $3, $4, $5, $6, $7, $8)`,
+			[]any{l.Slot, l.Lane, l.Seq, l.LastSeq, l.Token, l.Job, heldKey, l.UntilEnded}, nil)
+	}
+	tx.store.NoticeDemotion(err)
+	switch code := sqlState(err); {
+	case code == codeLeaseLost || code == codeUniqueViolation:
+		return true, nil
+	case code == "" && err != nil:
+		// The server has not seen this failure, and would let the transaction commit without the job.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), rollbackTimeout)
+		defer cancel()
+		_ = tx.query(ctx, `DO $$BEGIN RAISE 'braid: CompleteTx failed, so this transaction must not commit'; END$$`, nil, nil)
+	}
+	return false, err
+}
+
+func (s *Store) Extend(ctx context.Context, leases []job.Lease) (lost []job.Lease, err error) {
+	leases, runs, err := inRuns(leases)
+	if err != nil || len(leases) == 0 {
+		return nil, err
+	}
+	return s.decide(ctx, leases, `SELECT * FROM braid.extend($1, $2, $3, $4, $5)`, runs)
+}
+
+func (s *Store) Fail(ctx context.Context, failures []job.Failure) (lost []job.Lease, err error) {
+	if len(failures) == 0 {
+		return nil, nil
+	}
+	slices.SortFunc(failures, func(a, b job.Failure) int { return job.ByPlace(a.Lease, b.Lease) })
+	var (
+		leases                                []job.Lease
+		lanes, seqs, receipts, tokens, delays []int64
+		outcomes, texts                       []string
+	)
+	for _, f := range failures {
+		if err := f.Check(); err != nil {
+			return nil, err
+		}
+		leases, lanes, seqs = append(leases, f.Lease), append(lanes, f.Lane), append(seqs, f.Seq)
+		receipts, tokens = append(receipts, f.LastSeq), append(tokens, f.Token)
+		outcomes, delays, texts = append(outcomes, f.Outcome), append(delays, f.DelayUS), append(texts, f.Text)
+	}
+	return s.decide(ctx, leases, `SELECT * FROM braid.fail($1, $2, $3, $4, $5, $6, $7)`,
+		[]any{lanes, seqs, receipts, tokens, outcomes, delays, texts})
+}
+
+// decide runs a step that answers with the places of the lost leases. leases is sorted.
+func (s *Store) decide(ctx context.Context, leases []job.Lease, sql string, args []any) (lost []job.Lease, err error) {
+	err = s.step(ctx, sql, args, func(row scanner) error {
+		var l job.Lease
+		if err := row.Scan(&l.Lane, &l.Seq); err != nil {
+			return err
+		}
+		if i, found := slices.BinarySearchFunc(leases, l, job.ByPlace); found {
+			lost = append(lost, leases[i])
+		}
+		return nil
+	})
+	return lost, err
+}
+
+// inRuns sorts leases into lock order, drops repeats, and describes them as braid.leased_entries takes them.
+func inRuns(leases []job.Lease) (sorted []job.Lease, runs []any, err error) {
+	slices.SortFunc(leases, job.ByPlace)
+	leases = slices.CompactFunc(leases, func(a, b job.Lease) bool { return a.Place == b.Place })
+	var lanes, firsts, lasts, receipts, tokens []int64
+	for _, l := range leases {
+		if err := l.Check(); err != nil {
+			return nil, nil, err
+		}
+		if n := len(lanes) - 1; n >= 0 && lanes[n] == l.Lane && lasts[n]+1 == l.Seq && receipts[n] == l.LastSeq && tokens[n] == l.Token {
+			lasts[n] = l.Seq
+			continue
+		}
+		lanes, firsts, lasts = append(lanes, l.Lane), append(firsts, l.Seq), append(lasts, l.Seq)
+		receipts, tokens = append(receipts, l.LastSeq), append(tokens, l.Token)
+	}
+	return leases, []any{lanes, firsts, lasts, receipts, tokens}, nil
+}

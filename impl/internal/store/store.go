@@ -1,0 +1,85 @@
+// Package store has one typed method for each call of the SQL. No other package of the
+// engine holds a statement, but for schema, which installs what these call.
+package store
+
+import (
+	"cmp"
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/braid/braid/impl/internal/job"
+	"github.com/braid/braid/impl/internal/schema"
+)
+
+// Store is one schema, reached through one pool.
+type Store struct {
+	schema   schema.Name
+	pool     *pgxpool.Pool // nil if only callers' transactions are used
+	origin   *Store        // of a worker's own store: the one whose pool the handlers use
+	verified atomic.Bool   // whether the schema's version has been seen to match
+}
+
+func New(pool *pgxpool.Pool, name schema.Name) *Store { return &Store{schema: name, pool: pool} }
+
+// Fresh returns a twin that checks the schema's version again.
+func (s *Store) Fresh() *Store { return New(s.pool, s.schema) }
+
+// WithOwnPool returns a twin, which must be closed. Its connections are opened as they are needed.
+func (s *Store) WithOwnPool(ctx context.Context, size int32, connectTimeout time.Duration) (*Store, error) {
+	if s.pool == nil {
+		return nil, errNoPool
+	}
+	config := s.pool.Config()
+	config.MaxConns, config.MinConns, config.MinIdleConns = size, 0, 0
+	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, connectTimeout)
+	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
+	return &Store{schema: s.schema, pool: pool, origin: s}, err
+}
+
+func (s *Store) Close() { s.pool.Close() }
+
+var errNoPool = job.Errorf(job.ErrInvalid, "this client has no pool, so it can only work in your transactions")
+
+func (s *Store) acquire(ctx context.Context) (*pgxpool.Conn, error) {
+	if s.pool == nil {
+		return nil, errNoPool
+	}
+	return s.pool.Acquire(ctx)
+}
+
+// release returns a connection to the pool with no transaction open.
+func (s *Store) release(ctx context.Context, conn *pgxpool.Conn, err error) {
+	if pg := conn.Conn().PgConn(); !pg.IsClosed() && pg.TxStatus() != 'I' {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), rollbackTimeout)
+		defer cancel()
+		_, _ = conn.Exec(ctx, "ROLLBACK") // on failure the pool discards the connection
+	}
+	if s.origin != nil && conn.Conn().IsClosed() {
+		// pgx takes up to 15 s to give up on a hung connection, and a worker has no place to spare for it.
+		conn.Hijack()
+	}
+	conn.Release()
+	s.NoticeDemotion(err)
+}
+
+// NoticeDemotion drops the pool's connections once one turns out to be read-only. Those to a
+// primary that was demoted stay healthy and useless.
+func (s *Store) NoticeDemotion(err error) {
+	if s.pool != nil && sqlState(err) == codeReadOnly {
+		s.DropConnections()
+	}
+}
+
+// DropConnections includes the handlers' pool, whose connections took the same path
+// as the worker's own, and fail where Braid does not see it.
+func (s *Store) DropConnections() {
+	for ; s != nil; s = s.origin {
+		s.pool.Reset()
+	}
+}
+
+// DropOwnConnections leaves the handlers' pool alone.
+func (s *Store) DropOwnConnections() { s.pool.Reset() }

@@ -1,0 +1,42 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/braid/braid/impl/internal/job"
+)
+
+// JobFacts is what braid.why found out.
+type JobFacts struct {
+	Now          time.Time `json:"now"`
+	Paused       bool      `json:"paused"`
+	RateLimit    float64   `json:"rate_limit"`
+	Tokens       float64   `json:"tokens"`
+	Workers      int       `json:"workers"`
+	QueueWorkers int       `json:"queue_workers"`
+	KindWorkers  int       `json:"kind_workers"`
+	Holder       int64     `json:"holder"`
+	HolderState  job.State `json:"holder_state"`
+	HasFollowers bool      `json:"has_followers"`
+	Fault        string    `json:"fault"`
+	Ahead        int64     `json:"ahead"`
+	OtherLanes   int       `json:"other_lanes"`
+	Starved      bool      `json:"starved"`
+	HeldWidth    int       `json:"held_width"`
+	Worker       string    `json:"worker"`
+	ClaimedAt    time.Time `json:"claimed_at"`
+	ExpiresAt    time.Time `json:"expires_at"`
+	Answered     bool      `json:"answered"`
+}
+
+func (s *Store) Why(ctx context.Context, id int64) (info job.Info, facts JobFacts, err error) {
+	err = s.read(ctx, `SELECT w.facts, (w.job).* FROM braid.why($1) w WHERE w.facts IS NOT NULL`, []any{id}, func(row scanner) (err error) {
+		info, err = scanJobInfo(rowAfter{row, []any{&facts}})
+		return err
+	})
+	if err == nil && info.ID == 0 {
+		err = job.ErrNoSuchJob
+	}
+	return info, facts, err
+}

@@ -1,0 +1,139 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"github.com/braid/braid/impl/internal/job"
+)
+
+// unknownKindDelay keeps a job that this worker cannot run from spinning while it waits for one that can.
+const unknownKindDelay = 5 * time.Second
+
+var (
+	errStopping    = errors.New("the worker is stopping")
+	errGoexit      = errors.New("the handler called runtime.Goexit")
+	errUncommitted = errors.New("the handler called CompleteTx and returned nil, but that transaction did not commit")
+)
+
+// attempt is a job that a worker has claimed and not yet reported.
+type attempt struct {
+	loop      *queueLoop
+	handler   *Handler
+	job       *job.Claimed
+	ctx       context.Context
+	cancel    context.CancelCauseFunc
+	inTx      atomic.Bool
+	failure   *job.Failure // nil if it completed
+	keepsRoom bool
+
+	renewedAt time.Time // the heartbeat's own
+	index     int       // guarded, as standing is, by attempts.mu
+	standing  standing
+}
+
+func (a *attempt) init(ctx context.Context, q *queueLoop, j *job.Claimed) {
+	j.Lease.InTx = &a.inTx
+	a.loop, a.job, a.handler = q, j, q.handler(j.Kind)
+	a.ctx, a.cancel = context.WithCancelCause(ctx)
+	if a.handler == nil {
+		a.fail(job.Snooze(unknownKindDelay))
+		if w := q.worker; w.unknown.allow() {
+			w.logger.WarnContext(ctx, "braid: no handler for this kind; leaving its jobs to other workers",
+				"queue", j.Queue, "kind", j.Kind)
+		}
+	}
+}
+
+func (a *attempt) fail(cause error) { a.failure = new(job.NewFailure(a.job.Lease, cause)) }
+
+func (a *attempt) run() {
+	w, j := a.loop.worker, a.job
+	ctx, span := w.steps.telemetry.StartRun(a.ctx, j.Queue, j.Kind, j.ID, j.Shard, j.Metadata)
+	if limit := cmp.Or(j.Timeout, a.handler.Timeout); limit > 0 {
+		limited := &lazyDeadline{parent: ctx, at: time.Now().Add(limit)}
+		defer limited.stop()
+		ctx = limited
+	}
+
+	err := errGoexit
+	defer func() {
+		if p := recover(); p != nil {
+			err = panicError(p)
+		}
+		if job.IsFailure(err) {
+			w.store.NoticeDemotion(err)
+			span.End(ctx, errors.New(fmt.Sprint(err)))
+			level, message := slog.LevelWarn, "braid: the attempt failed"
+			if errors.Is(context.Cause(a.ctx), job.ErrLeaseLost) {
+				level, message = slog.LevelInfo, "braid: the attempt was cancelled or rescued"
+			}
+			w.failures.log(ctx, w.logger, level, message,
+				"queue", j.Queue, "kind", j.Kind, "job", j.ID, "attempt", j.Attempt, "error", err)
+		} else {
+			span.End(ctx, nil)
+		}
+		a.finish(err)
+	}()
+	panicked, err := a.call(ctx)
+	if err == nil {
+		return
+	}
+	if job.IsVerdict(err) {
+		return
+	}
+	if !panicked && errors.Is(context.Cause(a.ctx), errStopping) {
+		err = job.Snooze(0)
+	} else if a.handler.Retry != nil {
+		err = job.RetryAfter(err, a.handler.Retry(j.Attempt, err))
+	}
+}
+
+// call turns the handler's panic into an error, which the kind's retry policy then sees.
+func (a *attempt) call(ctx context.Context) (panicked bool, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			panicked, err = true, panicError(p)
+		}
+	}()
+	return false, a.handler.Run(ctx, a.job)
+}
+
+// panicError cuts the value short, so that the stack fits in what is kept of an error.
+func panicError(p any) error {
+	return fmt.Errorf("panic: %.500s\n%s", fmt.Sprint(p), debug.Stack())
+}
+
+func (a *attempt) finish(err error) {
+	a.cancel(nil)
+	w := a.loop.worker
+	box := w.reports
+	if err == nil && a.inTx.Load() {
+		// Recorded only if the transaction's own outcome is not there to beat it, so there is no hurry.
+		err, box = errUncommitted, w.confirmations
+	}
+	if err != nil {
+		a.fail(err)
+	}
+	// A job that holds its key keeps its room until it is reported: a claim made any sooner
+	// would only park the key's next job.
+	keepsRoom := a.job.Lease.HeldKey != "" && box == w.reports
+	a.keepsRoom = keepsRoom
+	if w.active.submit(a, box.attempts) && !keepsRoom {
+		a.leave()
+	}
+}
+
+// leave gives back the attempt's room.
+func (a *attempt) leave() {
+	a.loop.free()
+	if a.job.Lease.HeldKey != "" {
+		a.loop.wake.send() // the key's next job may be ready now
+	}
+}

@@ -1,0 +1,162 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/braid/braid/impl/internal/store"
+)
+
+const (
+	dueBatch = 500
+	// maxBatches bounds one pass over one sort of row, so that the other sorts get their turn.
+	maxBatches    = 20
+	ringSlots     = 4
+	evacuateBatch = 500
+)
+
+// Maintenance is impl.Maintenance.
+type Maintenance struct {
+	Rescued, Promoted     []int64
+	Rotated               bool
+	Pruned, PrunesBlocked int
+}
+
+func (s *Steps) Maintain(ctx context.Context) (Maintenance, error) {
+	var m Maintenance
+	_, err := s.advance(ctx, &m)
+	return m, errors.Join(err, s.reclaim(ctx, &m))
+}
+
+func (s *Steps) Rescue(ctx context.Context) ([]int64, error) {
+	due, err := s.store.DueSteps(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s.rescue(ctx, due)
+}
+
+// ApplyAnswers applies the answers to callbacks.
+func (s *Steps) ApplyAnswers(ctx context.Context) error {
+	_, err := s.runDue(ctx, store.StepAnswer)
+	return err
+}
+
+func (s *Steps) rescue(ctx context.Context, due store.Due) (rescued []int64, err error) {
+	if due.Rescue {
+		rescued, err = s.runDue(ctx, store.StepRescue)
+	}
+	if due.Expire {
+		expired, expireErr := s.runDue(ctx, store.StepExpire)
+		rescued, err = append(rescued, expired...), errors.Join(err, expireErr)
+	}
+	s.telemetry.Rescued(ctx, len(rescued))
+	return rescued, err
+}
+
+// advance moves the jobs whose time has come. It returns how soon there will be more, or store.NoHint.
+func (s *Steps) advance(ctx context.Context, m *Maintenance) (next time.Duration, err error) {
+	due, err := s.store.DueSteps(ctx)
+	if err != nil {
+		return store.NoHint, err
+	}
+	var errs [4]error
+	m.Rescued, errs[0] = s.rescue(ctx, due)
+	if due.Answer {
+		errs[1] = s.ApplyAnswers(ctx)
+	}
+	if due.Promote {
+		m.Promoted, errs[2] = s.runDue(ctx, store.StepPromote)
+	}
+	if due.Release {
+		errs[3] = repeat(ctx, s.store.ApplyReleases)
+	}
+	if next = due.Next; max(len(m.Rescued), len(m.Promoted)) >= dueBatch {
+		next = 0
+	}
+	return next, errors.Join(errs[:]...)
+}
+
+// runDue works through due rows in batches. A batch that fails is taken again row by row.
+func (s *Steps) runDue(ctx context.Context, step store.DueStep) (jobs []int64, err error) {
+	skip, singles := 0, 0
+	for batches := 0; batches < maxBatches; {
+		limit := 1
+		if singles == 0 {
+			limit = dueBatch
+			batches++
+		} else {
+			singles--
+		}
+		batch, err := s.store.RunDue(ctx, step, limit, skip)
+		if limit > 1 && store.RolledBack(err) {
+			singles = dueBatch
+			continue
+		}
+		if err != nil {
+			return jobs, err
+		}
+		jobs = append(jobs, batch.Jobs...)
+		if batch.Skipped {
+			skip++
+		}
+		if batch.Seen < limit {
+			break
+		}
+	}
+	return jobs, nil
+}
+
+// repeat runs a step until it has no more to do.
+func repeat(ctx context.Context, step func(context.Context) (more bool, err error)) error {
+	for range maxBatches {
+		if more, err := step(ctx); err != nil || !more {
+			return err
+		}
+	}
+	return nil
+}
+
+// reclaim frees the space of what has ended.
+func (s *Steps) reclaim(ctx context.Context, m *Maintenance) (err error) {
+	if m.Rotated, err = s.store.Rotate(ctx); err != nil {
+		return err
+	}
+	for slot := range ringSlots {
+		result, err := s.prune(ctx, slot)
+		if err != nil {
+			return err
+		}
+		switch result {
+		case "pruned":
+			m.Pruned++
+		case "blocked":
+			m.PrunesBlocked++
+		}
+	}
+	s.telemetry.PrunesBlocked(ctx, m.PrunesBlocked)
+	return repeat(ctx, s.store.Tidy)
+}
+
+func (s *Steps) prune(ctx context.Context, slot int) (result string, err error) {
+	check, err := s.store.CheckPrune(ctx, slot)
+	if err != nil {
+		return "", err
+	}
+	if len(check.Stragglers) > evacuateBatch {
+		for packs := range slices.Chunk(check.Stragglers, evacuateBatch) {
+			if moved, err := s.store.Evacuate(ctx, slot, packs); err != nil || !moved {
+				return "blocked", err
+			}
+		}
+		if check, err = s.store.CheckPrune(ctx, slot); err != nil {
+			return "", err
+		}
+	}
+	if check.Census == nil {
+		return "", nil
+	}
+	return s.store.Prune(ctx, slot, check)
+}

@@ -1,0 +1,94 @@
+package worker
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/braid/braid/impl/internal/store"
+)
+
+const (
+	maxAdvancePause = time.Second
+	// minAdvancePause lets jobs that fall due together be promoted together.
+	minAdvancePause = 20 * time.Millisecond
+	minReclaimPause = 100 * time.Millisecond
+	maxReclaimPause = 5 * time.Second
+	announceEvery   = 30 * time.Second
+)
+
+// keepAdvancing rescues and promotes, for every queue of the schema.
+func (w *worker) keepAdvancing(ctx context.Context) {
+	calls := w.retrier("rescue and promote")
+	for {
+		next := store.NoHint
+		calls.finish(ctx, func(ctx context.Context) (err error) {
+			var m Maintenance
+			next, err = w.steps.advance(ctx, &m)
+			if len(m.Rescued) > 0 {
+				w.logger.WarnContext(ctx, "braid: rescued jobs", "count", len(m.Rescued))
+			}
+			if len(m.Rescued)+len(m.Promoted) > 0 {
+				w.wakeAll() // notifications may not be arriving
+			}
+			return err
+		})
+		pause := min(w.config.Lease/4, maxAdvancePause)
+		if next != store.NoHint {
+			pause = min(pause, next)
+		}
+		if !sleep(ctx, minAdvancePause, nil) || !sleep(ctx, pause-minAdvancePause, w.dueSoon) {
+			return
+		}
+	}
+}
+
+// keepReclaiming rotates and prunes. It is a loop of its own because checking a large slot takes a while.
+func (w *worker) keepReclaiming(ctx context.Context) {
+	calls := w.retrier("rotate and prune")
+	calls.patience = time.Minute
+	var keep time.Duration
+	for sleep(ctx, min(max(keep/6, minReclaimPause), maxReclaimPause), nil) {
+		calls.finish(ctx, func(ctx context.Context) (err error) {
+			if keep, err = w.store.KeepFinished(ctx); err != nil {
+				return err
+			}
+			return w.steps.reclaim(ctx, &Maintenance{})
+		})
+	}
+}
+
+func (w *worker) keepAnnouncing(ctx context.Context) {
+	calls := w.retrier("announce this worker")
+	for sleep(ctx, announceEvery, nil) {
+		calls.finish(ctx, w.announce)
+	}
+}
+
+// announce writes this worker's presence row, by which Why can tell that a job has no worker.
+func (w *worker) announce(ctx context.Context) error {
+	anyKind := []string{}
+	for name, q := range w.queues {
+		if q.handlers[""] != nil {
+			anyKind = append(anyKind, name)
+		}
+	}
+	return w.store.AnnounceWorker(ctx, store.Presence{
+		Name: w.name, AnyKind: anyKind,
+		Queues: slices.AppendSeq([]string{}, maps.Keys(w.queues)), Kinds: slices.AppendSeq([]string{}, maps.Keys(w.byKind)),
+	})
+}
+
+// retire removes the presence row. If that fails, the row goes stale by itself.
+func (w *worker) retire(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	_ = w.store.RetireWorker(ctx, w.name)
+}
+
+func (w *worker) wakeAll() {
+	for _, q := range w.queues {
+		q.wake.send()
+	}
+}

@@ -1,0 +1,246 @@
+// Package worker claims jobs, runs their attempts, reports the outcomes and does the upkeep.
+package worker
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/braid/braid/impl/internal/job"
+	"github.com/braid/braid/impl/internal/producer"
+	"github.com/braid/braid/impl/internal/store"
+)
+
+const (
+	defaultConcurrency  = 100
+	defaultPollInterval = 500 * time.Millisecond
+	defaultStopTimeout  = 30 * time.Second
+	maxConcurrency      = 1_000_000
+	minWorkLease        = 10 * time.Millisecond
+	// claimsAtOnce keeps the claims of many queues from taking the connections that the rest need.
+	claimsAtOnce = 4
+	// stopGrace is how long a stopping worker gives its upkeep, and cancelled handlers with their last reports.
+	stopGrace = 5 * time.Second
+)
+
+// Config is impl.WorkConfig, with the middleware already around the handlers.
+type Config struct {
+	Concurrency  int
+	Queues       map[string]int
+	Lease        time.Duration
+	PollInterval time.Duration
+	StopTimeout  time.Duration
+	UntilEmpty   bool
+	Periodic     []Periodic
+	Handlers     []Handler
+	Logger       *slog.Logger
+}
+
+// Handler runs the jobs of one kind or, if Kind is empty, the rest of a queue's.
+type Handler struct {
+	Queue, Kind string
+	Run         func(context.Context, *job.Claimed) error
+	Timeout     time.Duration
+	Retry       func(attempt int, err error) time.Duration
+	Err         error // why it cannot be used
+}
+
+// Work is impl.Client.Work. It opens connections of its own.
+func (s *Steps) Work(ctx context.Context, config Config) error {
+	w, err := newWorker(config)
+	if err != nil {
+		return err
+	}
+	// Room for the reporters, the confirmations, the heartbeat and the two upkeep loops.
+	own, err := s.store.WithOwnPool(ctx, reporters+4, firstPatience)
+	if err != nil {
+		return err
+	}
+	defer own.Close()
+	claims, err := s.store.WithOwnPool(ctx, claimsAtOnce, firstPatience)
+	if err != nil {
+		return err
+	}
+	defer claims.Close()
+	w.store, w.steps, w.claims = own, NewSteps(own, s.telemetry), NewSteps(claims, s.telemetry)
+	w.producer = producer.New(own, s.telemetry)
+	defer w.retire(ctx)
+	if err := w.start(ctx); err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	}
+	return w.run(ctx)
+}
+
+// worker is one call of Work.
+type worker struct {
+	config                 Config
+	logger                 *slog.Logger
+	store                  *store.Store
+	producer               *producer.Producer
+	steps                  *Steps
+	claims                 *Steps // apart, so that a claim always finds a connection that has its plans cached
+	name                   string
+	byKind                 map[string]*Handler
+	queues                 map[string]*queueLoop
+	periodic               []*periodicJob
+	active                 attempts
+	reports, confirmations *outbox
+	claimTurns             chan struct{}
+	dueSoon                signal // tells upkeep that a job was deferred
+	unknown                throttle
+	resets                 throttle
+	failures, outages      logBudget
+}
+
+func newWorker(config Config) (*worker, error) {
+	config.Concurrency = cmp.Or(config.Concurrency, defaultConcurrency)
+	config.Lease = cmp.Or(config.Lease, defaultLease)
+	config.PollInterval = cmp.Or(config.PollInterval, defaultPollInterval)
+	config.StopTimeout = cmp.Or(config.StopTimeout, defaultStopTimeout)
+	if config.Lease < minWorkLease {
+		return nil, job.Errorf(job.ErrInvalid, "the lease must be at least %s, not %s", minWorkLease, config.Lease)
+	}
+	if len(config.Handlers) == 0 && len(config.Periodic) == 0 {
+		return nil, job.Errorf(job.ErrInvalid, "there is no handler and no periodic job")
+	}
+	host, _ := os.Hostname() // only a label
+	w := &worker{
+		config: config, logger: config.Logger, name: job.StorableText(fmt.Sprintf("%s:%d:%s", host, os.Getpid(), rand.Text()[:6])),
+		byKind: map[string]*Handler{}, queues: map[string]*queueLoop{},
+		reports: newOutbox(reportLinger), confirmations: newOutbox(confirmLinger),
+		claimTurns: make(chan struct{}, claimsAtOnce), dueSoon: newSignal(),
+		failures: logBudget{burst: attemptLogBurst}, outages: logBudget{burst: callLogBurst},
+		active: attempts{emptied: newSignal(), abandoned: make(chan struct{})},
+	}
+	errs := []error{
+		job.CheckDuration("the lease", config.Lease), job.CheckDuration("the poll interval", config.PollInterval),
+		job.CheckDuration("the stop timeout", config.StopTimeout), w.addPeriodic(config.Periodic),
+	}
+	for queue := range config.Queues {
+		errs = append(errs, w.addQueue(queue))
+	}
+	for _, h := range config.Handlers {
+		errs = append(errs, w.addHandler(h))
+	}
+	return w, errors.Join(errs...)
+}
+
+func (w *worker) addQueue(name string) error {
+	concurrency := cmp.Or(w.config.Queues[name], w.config.Concurrency)
+	if concurrency < 1 || concurrency > maxConcurrency {
+		return job.Errorf(job.ErrInvalid, "the concurrency must be 1 to %d, not %d", maxConcurrency, concurrency)
+	}
+	if w.queues[name] == nil {
+		w.queues[name] = &queueLoop{worker: w, queue: name, concurrency: concurrency, freed: newSignal(), wake: newSignal()}
+	}
+	return job.CheckName("queue", name)
+}
+
+func (w *worker) addHandler(h Handler) error {
+	if err := cmp.Or(h.Err, w.addQueue(h.Queue)); err != nil {
+		return err
+	}
+	q := w.queues[h.Queue]
+	if q.handlers[h.Kind] != nil {
+		return job.Errorf(job.ErrInvalid, "queue %q has two handlers for kind %q", h.Queue, h.Kind)
+	}
+	if q.handlers == nil {
+		q.handlers = map[string]*Handler{}
+	}
+	q.handlers[h.Kind] = &h
+	if h.Kind != "" && w.byKind[h.Kind] == nil {
+		w.byKind[h.Kind] = &h
+	}
+	return nil
+}
+
+func (w *worker) start(ctx context.Context) error {
+	if err := cmp.Or(w.announce(ctx), w.store.RepairSequences(ctx)); err != nil {
+		return err
+	}
+	if !w.config.UntilEmpty {
+		return nil
+	}
+	// What is due counts as ready.
+	for _, p := range w.periodic {
+		if _, err := w.keepUp(ctx, p); err != nil {
+			return err
+		}
+	}
+	_, err := w.steps.advance(ctx, &Maintenance{})
+	return err
+}
+
+// run winds down in the order that work flows: claims, handlers, reports, and the heartbeat last.
+func (w *worker) run(ctx context.Context) error {
+	claiming, stopClaiming := context.WithCancel(ctx)
+	defer stopClaiming()
+	handling, stopHandling := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer stopHandling(nil)
+	reporting, stopReporting := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopReporting()
+
+	var claimers, background sync.WaitGroup
+	for _, q := range w.queues {
+		claimers.Go(func() { q.run(claiming, handling) })
+	}
+	for range reporters {
+		background.Go(func() { w.report(reporting, w.reports) })
+	}
+	background.Go(func() { w.report(reporting, w.confirmations) })
+	for _, p := range w.periodic {
+		background.Go(func() { w.keepSchedule(claiming, p) })
+	}
+	background.Go(func() { w.heartbeat(reporting) })
+	background.Go(func() { w.listen(reporting) })
+	background.Go(func() { w.keepAdvancing(claiming) })
+	background.Go(func() { w.keepReclaiming(claiming) })
+	background.Go(func() { w.keepAnnouncing(claiming) })
+
+	if w.config.UntilEmpty {
+		w.awaitEmpty(claiming)
+		stopClaiming()
+	}
+	<-claiming.Done()
+	impatient := time.AfterFunc(w.config.StopTimeout, func() {
+		stopHandling(errStopping)
+		w.active.cancelAll(errStopping)
+	})
+	defer impatient.Stop()
+	giveUp, cancel := context.WithTimeout(reporting, w.config.StopTimeout+stopGrace)
+	defer cancel()
+	claimers.Wait()
+	left := w.active.awaitNone(giveUp)
+	stopReporting()
+	close(w.active.abandoned)
+	background.Wait()
+	if left > 0 {
+		return fmt.Errorf("stopped with %d jobs unfinished or unreported; they will be rescued when their leases expire", left)
+	}
+	return nil
+}
+
+// awaitEmpty returns when ctx ends, or no queue of this worker has a job that is ready or running anywhere.
+func (w *worker) awaitEmpty(ctx context.Context) {
+	const pause = 25 * time.Millisecond
+	queues := slices.Collect(maps.Keys(w.queues))
+	calls := w.retrier("look for an empty queue")
+	for busy := true; busy && sleep(ctx, pause, nil); {
+		w.active.awaitNone(ctx)
+		calls.finish(ctx, func(ctx context.Context) (err error) {
+			busy, err = w.store.IsBusy(ctx, queues)
+			return err
+		})
+	}
+}
