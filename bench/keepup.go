@@ -67,13 +67,13 @@ func (w keepUpLoad) measure(ctx context.Context, l *lab, s system) (sample, erro
 
 // watch follows the workers for d, a second at a time.
 func (p *pipeline) watch(ctx context.Context, d time.Duration) (result sample, jobs int64, err error) {
-	windows := max(d/time.Second, 1)
+	windows := max(int(d.Seconds()), 1)
 	began, first := time.Now(), p.workers.handled.Load()
 	from, before := began, first
 	var rates []float64
 	var mostWaiting int64
 	for i := range windows {
-		if err := sleep(ctx, time.Until(began.Add((i+1)*d/windows))); err != nil {
+		if err := sleep(ctx, time.Until(began.Add(d*time.Duration(i+1)/time.Duration(windows)))); err != nil {
 			return nil, 0, err
 		}
 		now, handled := time.Now(), p.workers.handled.Load()
