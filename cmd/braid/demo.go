@@ -18,8 +18,8 @@ while attempts fail, one worker is frozen, one is killed and the width is
 lowered. Then check from the database that each took effect once, in order.
 
 The demo never uses your database. It makes its own, on the server in
-BRAID_TEST_DATABASE_URL, else in a container, else on a local server that it
-starts, and removes it at the end.`,
+BRAID_TEST_DATABASE_URL, else on a local server that it starts, and removes it
+at the end.`,
 		Example: `  braid demo
   braid demo --entries 10000`,
 		Args: takes(0, 0),

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/braid/braid/internal/check/harness"
-	"github.com/braid/braid/internal/testdb"
+	"github.com/braid/braid/internal/scratchdb"
 	"github.com/braid/braid/traces"
 )
 
@@ -25,8 +25,8 @@ func newReplayCommand(a *app) *cobra.Command {
 history as braid check would. FILE may be - for standard input.
 
 Replay never uses your database. It makes its own, on the server in
-BRAID_TEST_DATABASE_URL, else in a container, else on a local server that it
-starts, and removes it at the end.`,
+BRAID_TEST_DATABASE_URL, else on a local server that it starts, and removes it
+at the end.`,
 		Example: `  braid replay traces/pass/tlc-KeyOrder.NoBarrier.jsonl
   braid replay plan.jsonl --out recorded.jsonl`,
 		Args: takes(1, 1),
@@ -60,7 +60,7 @@ starts, and removes it at the end.`,
 
 // replay returns the first run that fails, or else the last.
 func replay(ctx context.Context, trace *traces.Trace, runs int) (run *harness.Run, err error) {
-	url, remove, err := testdb.Open(ctx)
+	url, remove, err := scratchdb.Open(ctx, scratchdb.Local)
 	if err != nil {
 		return nil, err
 	}

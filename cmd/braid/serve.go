@@ -19,7 +19,7 @@ import (
 
 	"github.com/braid/braid/dashboard"
 	"github.com/braid/braid/impl"
-	"github.com/braid/braid/internal/testdb"
+	"github.com/braid/braid/internal/scratchdb"
 )
 
 const (
@@ -84,7 +84,7 @@ func (s *server) run(ctx context.Context) error {
 	defer listener.Close()
 	if s.demo {
 		var remove func()
-		if s.databaseURL, remove, err = testdb.Open(ctx); err != nil {
+		if s.databaseURL, remove, err = scratchdb.Open(ctx, scratchdb.Local); err != nil {
 			return err
 		}
 		defer remove()

@@ -20,7 +20,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/braid/braid/impl"
-	"github.com/braid/braid/internal/testdb"
+	"github.com/braid/braid/internal/scratchdb"
 )
 
 func main() {
@@ -33,7 +33,7 @@ func main() {
 func run() error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
-	url, remove, err := testdb.Open(ctx)
+	url, remove, err := scratchdb.Open(ctx, scratchdb.Local)
 	if err != nil {
 		return err
 	}

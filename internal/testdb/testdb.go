@@ -1,4 +1,4 @@
-// Package testdb gives tests and programs an empty PostgreSQL database, with no set-up.
+// Package testdb gives tests an empty PostgreSQL database, with no set-up.
 //
 // The server is the first of these:
 //   - the one that BRAID_TEST_DATABASE_URL names;
@@ -17,15 +17,17 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/braid/braid/internal/scratchdb"
 )
 
 const poolSize = 20
 
 // All tests of a package share one server, started on first use.
 var (
-	started    *server
-	testServer = sync.OnceValues(func() (_ *server, err error) {
-		started, err = findServer(context.Background())
+	started    *scratchdb.Server
+	testServer = sync.OnceValues(func() (_ *scratchdb.Server, err error) {
+		started, err = scratchdb.Find(context.Background(), ContainerOrLocal)
 		return started, err
 	})
 )
@@ -34,7 +36,7 @@ var (
 func Main(m *testing.M) {
 	code := m.Run()
 	if started != nil {
-		if err := started.close(); err != nil {
+		if err := started.Close(); err != nil {
 			fmt.Fprintln(os.Stderr, err)
 			code = 1
 		}
@@ -49,16 +51,16 @@ func URL(t testing.TB) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	name, err := s.createDatabase(context.Background())
+	url, drop, err := s.NewDatabase(context.Background())
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		if err := dropDatabase(s.url, name); err != nil {
+		if err := drop(); err != nil {
 			t.Errorf("drop the throwaway database: %v", err)
 		}
 	})
-	return withDatabase(s.url, name)
+	return url
 }
 
 // Pool returns a pool of 20 connections to a new URL(t), closed when the test ends.
@@ -84,22 +86,7 @@ func Pool(t testing.TB) *pgxpool.Pool {
 	return pool
 }
 
-// Open is URL for programs. Calling remove drops the database, and its server
-// if Open started one. The context bounds only the start.
+// Open is URL for the checkers' programs; see [scratchdb.Open].
 func Open(ctx context.Context) (url string, remove func(), err error) {
-	s, err := findServer(ctx)
-	if err != nil {
-		return "", nil, err
-	}
-	remove = func() {
-		if err := s.close(); err != nil {
-			fmt.Fprintln(os.Stderr, "remove the throwaway database:", err)
-		}
-	}
-	name, err := s.createDatabase(ctx)
-	if err != nil {
-		remove()
-		return "", nil, err
-	}
-	return withDatabase(s.url, name), remove, nil
+	return scratchdb.Open(ctx, ContainerOrLocal)
 }

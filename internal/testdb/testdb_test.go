@@ -6,19 +6,22 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/braid/braid/internal/pgserver"
+	"github.com/braid/braid/internal/scratchdb"
 )
 
 const holderVariable = "BRAID_TEST_HOLD_DATABASE"
@@ -57,7 +60,7 @@ func TestAPreparedTransactionDoesNotKeepTheDatabase(t *testing.T) {
 	t.Run("prepare", func(t *testing.T) {
 		pool := Pool(t)
 		url = pool.Config().ConnString()
-		if _, err := pool.Exec(t.Context(), "BEGIN; CREATE TABLE t (); PREPARE TRANSACTION '"+newPrefix()+"'"); err != nil {
+		if _, err := pool.Exec(t.Context(), "BEGIN; CREATE TABLE t (); PREPARE TRANSACTION '"+rand.Text()+"'"); err != nil {
 			t.Fatal(err)
 		}
 	})
@@ -73,7 +76,7 @@ func TestNothingOutlivesTheProcess(t *testing.T) {
 			t.Run(name+"/"+signal.String(), func(t *testing.T) {
 				scratch := openFolder(t)
 				holder := exec.Command(os.Args[0])
-				holder.Env = append(os.Environ(), holderVariable+"=1", "TMPDIR="+scratch, urlVariable+"="+borrowed, pgserver.BinVariable+"="+bin)
+				holder.Env = append(os.Environ(), holderVariable+"=1", "TMPDIR="+scratch, scratchdb.URLVariable+"="+borrowed, pgserver.BinVariable+"="+bin)
 				holder.Stderr = os.Stderr
 				holder.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 				stdin, _ := holder.StdinPipe()
@@ -92,7 +95,7 @@ func TestNothingOutlivesTheProcess(t *testing.T) {
 				}
 				_ = stdin.Close() // a background job ignores SIGINT
 				_ = holder.Wait()
-				for deadline := time.Now().Add(dropLimit); ; time.Sleep(50 * time.Millisecond) {
+				for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(50 * time.Millisecond) {
 					left, _ := filepath.Glob(filepath.Join(scratch, "*"))
 					if len(left) == 0 && !answers(url) {
 						break
@@ -107,7 +110,7 @@ func TestNothingOutlivesTheProcess(t *testing.T) {
 }
 
 func TestAMissingServerSaysHowToGetOne(t *testing.T) {
-	t.Setenv(urlVariable, "")
+	t.Setenv(scratchdb.URLVariable, "")
 	t.Setenv(pgserver.BinVariable, t.TempDir())
 	_, _, err := Open(t.Context())
 	if err == nil || !strings.Contains(err.Error(), pgserver.BinVariable) || !strings.Contains(err.Error(), "install PostgreSQL") {
@@ -115,21 +118,9 @@ func TestAMissingServerSaysHowToGetOne(t *testing.T) {
 	}
 }
 
-func TestWithDatabase(t *testing.T) {
-	for _, c := range [][2]string{
-		{"postgres://u:p@h:1/old?sslmode=disable", "postgres://u:p@h:1/new?sslmode=disable"},
-		{"postgresql://h?dbname=old&options=-c%20a%3Db", "postgresql://h/new?options=-c%20a%3Db"},
-		{"host=h dbname=old", "host=h dbname=old dbname=new"},
-	} {
-		if got := withDatabase(c[0], "new"); got != c[1] {
-			t.Errorf("withDatabase(%q) = %q, want %q", c[0], got, c[1])
-		}
-	}
-}
-
 func answers(url string) bool {
-	got, _ := column(context.Background(), url, "SELECT 'yes'")
-	return slices.Equal(got, []string{"yes"})
+	conn, err := pgx.Connect(context.Background(), url)
+	return err == nil && conn.Close(context.Background()) == nil
 }
 
 // openFolder is t.TempDir for a server that runs under another account.

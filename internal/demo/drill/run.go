@@ -14,7 +14,7 @@ import (
 
 	"github.com/braid/braid/impl"
 	"github.com/braid/braid/internal/demo/ledger"
-	"github.com/braid/braid/internal/testdb"
+	"github.com/braid/braid/internal/scratchdb"
 )
 
 const (
@@ -45,7 +45,7 @@ func Run(ctx context.Context, plan Plan, progress io.Writer) (*Report, error) {
 		return nil, err
 	}
 	fmt.Fprintln(progress, "Making a throwaway database.")
-	url, remove, err := testdb.Open(ctx)
+	url, remove, err := scratchdb.Open(ctx, scratchdb.Local)
 	if err != nil {
 		return nil, err
 	}

@@ -1,4 +1,4 @@
-package braidtest_test
+package helpers_test
 
 import (
 	"context"

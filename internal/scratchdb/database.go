@@ -1,4 +1,4 @@
-package testdb
+package scratchdb
 
 import (
 	"context"
@@ -35,13 +35,14 @@ var dropLeftovers = janitor.Register("drop throwaway databases", func(arg string
 
 func newPrefix() string { return "braid_test_" + strings.ToLower(rand.Text()[:12]) + "_" }
 
-func (s *server) createDatabase(ctx context.Context) (name string, err error) {
-	name = fmt.Sprint(s.prefix, databasesMade.Add(1))
+// NewDatabase returns the address of an empty database. Calling drop spares Close the work.
+func (s *Server) NewDatabase(ctx context.Context) (url string, drop func() error, err error) {
+	name := fmt.Sprint(s.prefix, databasesMade.Add(1))
 	// Nobody can be connected to template0, which would make the copy fail.
 	if err := execute(ctx, s.url, "CREATE DATABASE "+name+" TEMPLATE template0 ENCODING 'UTF8'"); err != nil {
-		return "", fmt.Errorf("create a throwaway database: %w", err)
+		return "", nil, fmt.Errorf("create a throwaway database: %w", err)
 	}
-	return name, nil
+	return withDatabase(s.url, name), func() error { return dropDatabase(s.url, name) }, nil
 }
 
 func dropDatabase(serverURL, name string) error {

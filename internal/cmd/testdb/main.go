@@ -1,0 +1,38 @@
+// Command testdb is package testdb for tests that must not import it. For each line
+// of its input it prints the address of a new database. All are removed when the input ends.
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+
+	"github.com/braid/braid/internal/scratchdb"
+	"github.com/braid/braid/internal/testdb"
+)
+
+func main() {
+	if err := serve(context.Background()); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func serve(ctx context.Context) (err error) {
+	server, err := scratchdb.Find(ctx, testdb.ContainerOrLocal)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, server.Close()) }()
+	requests := bufio.NewScanner(os.Stdin)
+	for requests.Scan() {
+		url, _, err := server.NewDatabase(ctx)
+		if err != nil {
+			return err
+		}
+		fmt.Println(url)
+	}
+	return requests.Err()
+}
