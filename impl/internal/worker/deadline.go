@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// lazyDeadline is context.WithDeadline, put off until something asks whether it has ended. A timer
-// costs half as much as the rest of a tiny job's run, and a handler that never asks has no use for one.
+// lazyDeadline is context.WithDeadline, put off until something asks whether it has ended. A timer for
+// every job slows the drain of tiny ones (see BenchmarkDeadline), and a handler that never asks has no use for one.
 type lazyDeadline struct {
 	parent context.Context
 	at     time.Time
