@@ -16,7 +16,7 @@ import (
 var (
 	publicFunctions = []string{
 		"enqueue", "was_duplicate", "complete_callback", "fail_callback", "resume_callback",
-		"grant_enqueue", "grant_callbacks", "key_hash", "shard_for_key",
+		"grant_enqueue", "grant_callbacks", "grant_work", "key_hash", "shard_for_key",
 	}
 	publicRelations = []string{
 		"jobs", "queue_meta", "queue_enqueue_heads", "queue_claim_heads", "ready_entries", "lease_claims", "done_entries",

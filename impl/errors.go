@@ -19,7 +19,7 @@ var (
 	ErrNotFound = job.ErrNotFound
 	// ErrWrongState means that the job is not in a state to which the call applies.
 	ErrWrongState = job.ErrWrongState
-	// ErrSchemaVersion means that the schema is missing, or older or newer than the library.
+	// ErrSchemaVersion means that the schema is missing, is older than the library, or no longer serves it.
 	ErrSchemaVersion = job.ErrSchemaVersion
 )
 

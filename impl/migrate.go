@@ -1,9 +1,24 @@
 package impl
 
-import "context"
+import (
+	"context"
+
+	"github.com/braid/braid/impl/internal/job"
+)
 
 // Migrate installs or upgrades the schema. It is safe to call again, and from many processes at once.
-// A schema that is newer than the library is refused with [ErrSchemaVersion].
+// An upgrade waits for the transactions in its way, and logs them, until ctx ends. A newer schema is
+// left alone if it still serves this library, and is otherwise refused with [ErrSchemaVersion].
 func (c *Client) Migrate(ctx context.Context) error {
-	return failed("migrate", c.store.Migrate(ctx))
+	return failed("migrate", c.store.Migrate(ctx, c.logger))
+}
+
+// MigrationSQL returns the SQL that does what [Client.Migrate] does, for another migration tool.
+// From is the schema version that it upgrades, or 0 to install. The client needs no pool.
+func (c *Client) MigrationSQL(from int) (string, error) {
+	sql, err := c.schema.Script(from)
+	if err != nil {
+		return "", failed("migration SQL", job.Errorf(ErrInvalid, "%w", err))
+	}
+	return sql, nil
 }

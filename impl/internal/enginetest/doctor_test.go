@@ -227,7 +227,7 @@ func TestDoctorFindsAWrongSchema(t *testing.T) {
 	f.inspectDoctor("schema_version").saying("not installed", "braid migrate")
 	f.must(f.Migrate(f.ctx))
 	f.enqueue(numbered(1, ""))
-	f.exec(`UPDATE braid.migrations SET version = 0`)
+	f.exec(`CREATE OR REPLACE FUNCTION braid.schema_version() RETURNS integer RETURN 0`)
 	f.inspectDoctor("schema_version").saying("version 0", "braid migrate")
 }
 

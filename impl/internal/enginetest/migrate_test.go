@@ -48,10 +48,15 @@ func TestTenProcessesMigrateAtOnce(t *testing.T) {
 func TestANewerSchemaIsRefused(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
-	f.exec(`INSERT INTO braid.migrations (version) SELECT max(version) + 1 FROM braid.migrations`)
+	f.exec(`CREATE OR REPLACE FUNCTION braid.schema_version() RETURNS integer RETURN 99;
+		CREATE OR REPLACE FUNCTION braid.oldest_client() RETURNS integer RETURN 98`)
 
 	f.wantErr(f.Migrate(f.ctx), impl.ErrSchemaVersion)
-	_, err := f.Enqueue(f.ctx, numbered(1, ""))
+	sql, err := f.MigrationSQL(0)
+	f.must(err)
+	_, err = f.pool.Exec(f.ctx, sql)
+	f.wantCode(err, "BR002")
+	_, err = f.Enqueue(f.ctx, numbered(1, ""))
 	f.wantErr(err, impl.ErrSchemaVersion)
 	_, err = f.EnqueueTx(f.ctx, f.begin(pgx.ReadCommitted), numbered(1, ""))
 	f.wantErr(err, impl.ErrSchemaVersion)

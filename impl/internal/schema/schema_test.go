@@ -1,17 +1,12 @@
 package schema
 
 import (
+	"fmt"
 	"io/fs"
 	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/jackc/pgx/v5"
-
-	"github.com/braid/braid/internal/testdb"
 )
-
-func TestMain(m *testing.M) { testdb.Main(m) }
 
 func TestValidNames(t *testing.T) {
 	for name, want := range map[Name]bool{
@@ -33,10 +28,10 @@ func TestQualifyRewritesOnlyTheSchema(t *testing.T) {
 }
 
 func TestOnlyNowAndTheListedFilesReadTheClock(t *testing.T) {
-	// These install the ring, define braid.now, measure lock waits and ration notifications.
-	mayRead := regexp.MustCompile(`/(01_ring_tables|03_routing|04_locks|07_wake|3\d_\w+)\.sql$`)
+	// These define braid.now, measure lock waits, ration notifications and only report.
+	mayRead := regexp.MustCompile(`/(\d+_(routing|locks|wake)|3\d_\w+)\.sql$`)
 	readsClock := regexp.MustCompile(`(?i)[^.\w](clock_timestamp|statement_timestamp|transaction_timestamp|now)\(|current_timestamp`)
-	paths, err := fs.Glob(files, "v*/*.sql")
+	paths, err := fs.Glob(files, "code/*.sql")
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("found %d files: %v", len(paths), err)
 	}
@@ -51,32 +46,41 @@ func TestOnlyNowAndTheListedFilesReadTheClock(t *testing.T) {
 	}
 }
 
-func TestAFailedMigrationLeavesNothingAndNamesItsFile(t *testing.T) {
-	pool, ctx := testdb.Pool(t), t.Context()
-	migrate := func() error {
-		return pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error { return Default.Migrate(ctx, tx) })
-	}
-	relations := func() (n int) {
-		if err := pool.QueryRow(ctx, `SELECT count(*) FROM pg_class WHERE relnamespace = 'braid'::regnamespace`).Scan(&n); err != nil {
-			t.Fatal(err)
-		}
-		return n
-	}
-	if _, err := pool.Exec(ctx, `CREATE SCHEMA braid; CREATE TABLE braid.workers ()`); err != nil {
-		t.Fatal(err)
-	}
-	if err := migrate(); err == nil || !strings.Contains(err.Error(), "02_side_tables.sql") || relations() != 1 {
-		t.Fatalf("got %v, and %d relations", err, relations())
-	}
+var definition = regexp.MustCompile(`(?i)CREATE\s+(OR\s+REPLACE\s+)?(?:FUNCTION|VIEW)\s+braid\.(\w+)`)
 
-	if _, err := pool.Exec(ctx, `DROP TABLE braid.workers`); err != nil {
+// misdefined returns the functions and views that code/ could not be applied over, or that it defines too often.
+func misdefined(sql string) (names []string) {
+	allowed := map[string]int{"enqueue": 2} // for a key of text, and of bytes
+	seen := map[string]int{}
+	for _, m := range definition.FindAllStringSubmatch(sql, -1) {
+		if seen[m[2]]++; m[1] == "" || seen[m[2]] > max(allowed[m[2]], 1) {
+			names = append(names, m[2])
+		}
+	}
+	return names
+}
+
+func TestEachFunctionAndViewIsDefinedOnce(t *testing.T) {
+	code, err := runFiles("code/*.sql")
+	if err != nil {
 		t.Fatal(err)
 	}
-	if err := migrate(); err != nil {
-		t.Fatal(err)
+	if names := misdefined(code); len(names) > 0 {
+		t.Errorf("these must be defined once, with CREATE OR REPLACE: %v", names)
 	}
-	var version int
-	if err := pool.QueryRow(ctx, `SELECT braid.schema_version()`).Scan(&version); err != nil || version != Version {
-		t.Fatalf("the version is %d: %v", version, err)
+	planted := code + "CREATE OR REPLACE VIEW braid.jobs AS; CREATE OR REPLACE FUNCTION braid.enqueue(); create function braid.added()"
+	if got := strings.Join(misdefined(planted), " "); got != "jobs enqueue added" {
+		t.Errorf("of the planted faults, it found %q", got)
+	}
+	tables, err := runFiles("tables/*/*.sql")
+	if found := definition.FindAllString(tables, -1); err != nil || len(found) > 0 {
+		t.Errorf("these belong in code/: %q, %v", found, err)
+	}
+}
+
+func TestEachVersionHasItsFolder(t *testing.T) {
+	folders, err := fs.Glob(files, "tables/*")
+	if err != nil || len(folders) != Version-1 || folders[len(folders)-1] != fmt.Sprintf("tables/%03d", Version) {
+		t.Errorf("version %d has the folders %v: %v", Version, folders, err)
 	}
 }

@@ -14,8 +14,6 @@ const (
 	codeUniqueViolation  = "23505"
 	codeCheckViolation   = "23514"
 	codeReadOnly         = "25006"
-	codeNoSchema         = "3F000"
-	codeNoFunction       = "42883"
 	codeLeaseLost        = "BR001"
 )
 

@@ -3,20 +3,20 @@ package store
 import (
 	"context"
 	"errors"
-
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
+	"log/slog"
 
 	"github.com/braid/braid/impl/internal/job"
 	"github.com/braid/braid/impl/internal/schema"
 )
 
-func (s *Store) Migrate(ctx context.Context) error {
-	err := s.transact(ctx, func(tx pgx.Tx) error { return s.schema.Migrate(ctx, tx) })
-	if errors.Is(err, schema.ErrNewer) {
-		err = job.Errorf(job.ErrSchemaVersion, "%w", err)
+// Migrate installs or upgrades the schema, and logs whoever is in its way.
+func (s *Store) Migrate(ctx context.Context, logger *slog.Logger) (err error) {
+	conn, err := s.acquire(ctx)
+	if err != nil {
+		return err
 	}
-	return err
+	defer func() { s.release(ctx, conn, err) }()
+	return explainVersion(s.schema.Migrate(ctx, conn.Conn(), logger))
 }
 
 // Verify checks the schema's version, for a call that has no step to do so.
@@ -27,21 +27,16 @@ func (s *Store) verify(ctx context.Context, q querier) error {
 	if s.verified.Load() {
 		return nil
 	}
-	var version int
-	err := q(ctx, s.schema.Qualify(`SELECT braid.schema_version()`), nil, into(&version))
-	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && (pgErr.Code == codeNoSchema || pgErr.Code == codeNoFunction) {
-		return job.Errorf(job.ErrSchemaVersion, "schema %q is not installed; run braid migrate, or call Migrate", s.schema)
+	err := s.schema.Check(func(sql string, dest ...any) error { return q(ctx, sql, nil, into(dest...)) })
+	if err == nil {
+		s.verified.Store(true)
 	}
-	switch {
-	case err != nil:
-		return err
-	case version > schema.Version:
-		return job.Errorf(job.ErrSchemaVersion, "schema %q is at version %d, newer than this library's %d; upgrade the library",
-			s.schema, version, schema.Version)
-	case version < schema.Version:
-		return job.Errorf(job.ErrSchemaVersion, "schema %q is at version %d and this library needs %d; run braid migrate, or call Migrate",
-			s.schema, version, schema.Version)
+	return explainVersion(err)
+}
+
+func explainVersion(err error) error {
+	if _, ok := errors.AsType[schema.VersionError](err); ok {
+		return job.Errorf(job.ErrSchemaVersion, "%w", err)
 	}
-	s.verified.Store(true)
-	return nil
+	return err
 }

@@ -79,6 +79,6 @@ func (c call) truncate(ctx context.Context, s survey) {
 }
 
 func (h *Harness) sqlStep(ctx context.Context, sql string, args []any, dest ...any) error {
-	options := pgx.TxOptions{BeginQuery: "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT braid.begin_step()"}
+	options := pgx.TxOptions{BeginQuery: "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT braid.open_step()"}
 	return pgx.BeginTxFunc(ctx, h.pool, options, func(tx pgx.Tx) error { return tx.QueryRow(ctx, sql, args...).Scan(dest...) })
 }

@@ -62,7 +62,7 @@ END $$;
 -- can follow, so plans are pinned to index probes; the caller's context bounds the time,
 -- not the host's settings. A client that stops reading its results is cut off, since it
 -- would hold its locks.
-CREATE OR REPLACE FUNCTION braid.begin_step() RETURNS text LANGUAGE sql
+CREATE OR REPLACE FUNCTION braid.open_step() RETURNS text LANGUAGE sql
 RETURN set_config('enable_seqscan', 'off', true) || set_config('enable_bitmapscan', 'off', true)
     || set_config('enable_hashjoin', 'off', true) || set_config('enable_mergejoin', 'off', true)
     || set_config('jit', 'off', true) || set_config('plan_cache_mode', 'force_generic_plan', true)
