@@ -11,7 +11,6 @@ import (
 	"maps"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -27,6 +26,7 @@ import (
 )
 
 const (
+	storedV1    = "testdata/database-v1.sql.gz"
 	storedQueue = "stored"
 	// lineQueue has one key's line, long enough for some of it to be stored as whole packs.
 	lineQueue, lineLength = "line", 400
@@ -46,11 +46,10 @@ func storedArgs(state impl.State) string {
 
 // It is not parallel, so that it records a database before other tests read it.
 func TestStoredDatabasesOpenWhole(t *testing.T) {
-	latest := len(must(filepath.Glob(schemaFolder + "/v[0-9]*"))(t))
-	for version := 1; version <= latest; version++ {
+	for version := 1; version <= releasedSchema; version++ {
 		t.Run(fmt.Sprint("v", version), func(t *testing.T) {
 			path := fmt.Sprintf("testdata/database-v%d.sql.gz", version)
-			if _, err := os.Stat(path); err != nil && *record && version == latest {
+			if _, err := os.Stat(path); err != nil && *record && version == currentSchema(t, schemaFolder) {
 				storeDatabase(t, path)
 			}
 			client, pool := restore(t, path)
@@ -62,7 +61,7 @@ func TestStoredDatabasesOpenWhole(t *testing.T) {
 
 func TestAMigrationThatDamagesStoredJobsIsCaught(t *testing.T) {
 	t.Parallel()
-	client, pool := restore(t, "testdata/database-v1.sql.gz")
+	client, pool := restore(t, storedV1)
 	// The damage adds up, so each is one that findAll sees before the last.
 	for _, damage := range []struct{ sql, want string }{
 		{`UPDATE braid.queue_meta SET enqueue_shards = 1`, "settings came back"},
@@ -79,13 +78,20 @@ func TestAMigrationThatDamagesStoredJobsIsCaught(t *testing.T) {
 // restore loads a stored database and migrates it.
 func restore(t *testing.T, path string) (*impl.Client, *pgxpool.Pool) {
 	t.Helper()
+	pool := loadStored(t, path)
+	client := must(impl.New(pool))(t)
+	must(0, client.Migrate(t.Context()))(t)
+	return client, pool
+}
+
+// loadStored returns a stored database as it was stored.
+func loadStored(t *testing.T, path string) *pgxpool.Pool {
+	t.Helper()
 	dump := must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(must(os.ReadFile(path))(t))))(t)))(t)
 	pool := testdb.Pool(t)
 	must(pool.Exec(t.Context(), string(dump)))(t)
 	pool.Reset() // the dump changes its session's settings
-	client := must(impl.New(pool))(t)
-	must(0, client.Migrate(t.Context()))(t)
-	return client, pool
+	return pool
 }
 
 // findAll returns the stored jobs' ids, or says what did not come back as it was stored.

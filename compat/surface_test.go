@@ -11,7 +11,7 @@ import (
 	"github.com/braid/braid/internal/testdb"
 )
 
-var record = flag.Bool("record", false, "add what is new to the released surface, and store a database if this schema version has none")
+var record = flag.Bool("record", false, "add what is new to the released surface, and store a database if the released schema has none")
 
 func TestMain(m *testing.M) { testdb.Main(m) }
 
@@ -70,7 +70,7 @@ func wantGone(t *testing.T, before, after []string, fragments ...string) {
 	}
 }
 
-// An edit plants a fault in a file of the repository.
+// An edit changes a file of the repository or, with no old text, adds one.
 type edit struct{ path, old, new string }
 
 // overlay returns the edited files by their absolute paths, and leaves the disk alone.
@@ -79,7 +79,7 @@ func overlay(t *testing.T, edits ...edit) map[string][]byte {
 	files := map[string][]byte{}
 	for _, e := range edits {
 		path := must(filepath.Abs(filepath.Join("..", e.path)))(t)
-		if files[path] == nil {
+		if files[path] == nil && e.old != "" {
 			files[path] = must(os.ReadFile(path))(t)
 		}
 		if !strings.Contains(string(files[path]), e.old) {
