@@ -11,7 +11,6 @@ import (
 )
 
 // Enqueue adds up to a million jobs, all or none, and says what became of each.
-// Small calls that overlap in time share a commit.
 //
 // After [ErrOutcomeUnknown] the jobs may exist. docs/jobs.md shows how to retry without a duplicate.
 func (c *Client) Enqueue(ctx context.Context, jobs ...NewJob) ([]Enqueued, error) {
@@ -19,7 +18,7 @@ func (c *Client) Enqueue(ctx context.Context, jobs ...NewJob) ([]Enqueued, error
 }
 
 // EnqueueTx adds jobs in your transaction, at any isolation level: they exist if and only if it
-// commits. They take their places at the commit, so the transaction delays no other producer.
+// commits. It takes no lock, and its jobs get their places after the commit.
 func (c *Client) EnqueueTx(ctx context.Context, tx pgx.Tx, jobs ...NewJob) ([]Enqueued, error) {
 	return enqueued(c.producer.EnqueueIn(ctx, c.store.InPgx(tx), batch(jobs)))
 }

@@ -11,7 +11,7 @@ import (
 const observeTimeout = 30 * time.Second
 
 // ObserveQueues reports the [Overview] to the client's meter provider whenever it collects: lag and
-// oldest age per shard, lock waits, counts and storage. These describe the database and not this
+// oldest age per shard, counts and storage. These describe the database and not this
 // process, so one process is enough; braid serve is one. Calling stop ends the reports.
 func (c *Client) ObserveQueues() (stop func() error, err error) {
 	stop, err = telemetry.Observe(c.meters, func(ctx context.Context, g telemetry.Gauges) error {
@@ -36,7 +36,7 @@ func (c *Client) ObserveQueues() (stop func() error, err error) {
 }
 
 func observeQueue(g telemetry.Gauges, q QueueInfo) {
-	g.Queue(q.Name, q.Settings.Width, q.Workers, q.Settings.Paused, q.LockWait)
+	g.Queue(q.Name, q.Settings.Width, q.Workers, q.Settings.Paused)
 	for state, jobs := range q.Counts {
 		g.Jobs(q.Name, string(state), jobs)
 	}

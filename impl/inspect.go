@@ -20,7 +20,8 @@ type JobInfo struct {
 	Priority int             `json:"priority"`
 	// Shard is -1 for a job that is scheduled or dead.
 	Shard int `json:"shard"`
-	// LaneSeq is the job's place in its lane, or 0 if it is in none.
+	// LaneSeq is the job's place in its lane, or 0 if it is in none. Until a claim or upkeep gives the job
+	// its place, it is the one that it would get now, or 0 behind over a thousand packs that also wait for theirs.
 	LaneSeq int64 `json:"lane_seq,omitempty"`
 	State   State `json:"state"`
 	// Attempt counts the attempts used up, and the one that is under way or completed the job.
@@ -39,7 +40,7 @@ type JobInfo struct {
 func jobInfo(j job.Info) JobInfo {
 	return JobInfo{
 		ID: j.ID, Queue: j.Queue, Kind: j.Kind, Args: j.Args, Key: j.Key, Priority: j.Priority, Shard: j.Shard,
-		LaneSeq: j.LaneSeq, State: State(j.State), Attempt: j.Attempt, MaxAttempts: j.MaxAttempts, Timeout: j.Timeout,
+		LaneSeq: j.LaneSeq, State: State(j.State), Attempt: j.Attempt, MaxAttempts: j.MaxAttempts, Timeout: time.Duration(j.Timeout),
 		Metadata: j.Metadata, EnqueuedAt: j.EnqueuedAt, RunAt: j.RunAt, EndedAt: j.EndedAt,
 		Errors: convertAll(j.Errors, func(e job.AttemptError) AttemptError { return AttemptError(e) }),
 	}

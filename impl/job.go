@@ -37,8 +37,11 @@ type NewJob struct {
 
 func (j *NewJob) internal() producer.Job {
 	return producer.Job{
-		Queue: j.Queue, Kind: j.Kind, Args: j.Args, Key: j.Key, Priority: j.Priority, MaxAttempts: j.MaxAttempts,
-		Timeout: j.Timeout, Delay: j.Delay, RunAt: j.RunAt, Metadata: j.Metadata, Unique: j.Unique.internal(),
+		Descriptor: job.Descriptor{
+			Options:  job.Options{Kind: j.Kind, MaxAttempts: j.MaxAttempts, Timeout: job.Duration(j.Timeout)},
+			Metadata: j.Metadata,
+		},
+		Queue: j.Queue, Args: j.Args, Key: j.Key, Priority: j.Priority, Delay: j.Delay, RunAt: j.RunAt, Unique: j.Unique.internal(),
 		Encoded: j.encoded, Err: j.err,
 	}
 }
@@ -86,7 +89,7 @@ type JobMeta struct {
 func rawJob(j *job.Claimed) RawJob {
 	return RawJob{Args: j.Args, JobMeta: JobMeta{
 		ID: j.ID, Queue: j.Queue, Kind: j.Kind, Key: j.Key, Priority: j.Priority, Shard: j.Shard, LaneSeq: j.LaneSeq,
-		Attempt: j.Attempt, MaxAttempts: j.MaxAttempts, Timeout: j.Timeout, Metadata: j.Metadata, Resumed: j.Resumed,
+		Attempt: j.Attempt, MaxAttempts: j.MaxAttempts, Timeout: time.Duration(j.Timeout), Metadata: j.Metadata, Resumed: j.Resumed,
 		Lease: Lease{j.Lease},
 	}}
 }

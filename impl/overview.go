@@ -31,8 +31,6 @@ type QueueInfo struct {
 	StarvedShards []int `json:"starved_shards,omitempty"`
 	// Workers counts the live workers that claim from the queue.
 	Workers int `json:"workers"`
-	// LockWait is how long all its producers together have ever waited for lane locks.
-	LockWait time.Duration `json:"lock_wait_ns"`
 }
 
 // WorkerInfo is a call of [Client.Work] that has announced itself in the last 75 seconds.
@@ -86,6 +84,6 @@ func overview(o store.Overview) Overview {
 func queueInfo(q store.QueueInfo) QueueInfo {
 	return QueueInfo{
 		Name: q.Name, Settings: QueueSettings(q.Settings), Lanes: convertAll(q.Lanes, lane), Counts: byState(q.Counts),
-		StarvedShards: q.StarvedShards, Workers: q.Workers, LockWait: q.LockWait,
+		StarvedShards: q.StarvedShards, Workers: q.Workers,
 	}
 }

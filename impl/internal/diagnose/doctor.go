@@ -73,7 +73,7 @@ func (d *doctor) checkSequences(ctx context.Context) error {
 	behind, err := d.store.SequencesBehind(ctx)
 	for _, s := range behind {
 		d.report(Finding{
-			Cause: "sequence_behind", Queue: s.Queue,
+			Cause: "sequence_behind",
 			Text: fmt.Sprintf("Sequence %s is at %d, but its data goes up to %d, as after a copy that left the sequences out. "+
 				"New jobs could be refused or never claimed.", s.Name, s.Value, s.Stored),
 			Remedy: fmt.Sprintf("Run `%s`. A worker does so when it starts.", d.store.RepairStatement()),

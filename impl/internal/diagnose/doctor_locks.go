@@ -16,9 +16,8 @@ func (d *doctor) checkLocks() {
 		f := Finding{Cause: "lane_held", Queue: h.Queue, Remedy: endHolder(h)}
 		lane := fmt.Sprintf("Shard %d, priority %d of queue %q", h.Shard, h.Priority, h.Queue)
 		switch h.What {
-		case "lane":
-			f.Text = fmt.Sprintf("%s is held by %s, so its other producers wait.", lane, describeHolder(h))
-			f.Remedy += " A transaction takes its lanes early if it runs SET CONSTRAINTS ALL IMMEDIATE or is prepared."
+		case "place":
+			f.Text = fmt.Sprintf("Queue %q is held by %s, so its new jobs get no places.", h.Queue, describeHolder(h))
 		case "claim":
 			f.Text = fmt.Sprintf("%s is held by %s, so claims pass it over.", lane, describeHolder(h))
 		case "queue":

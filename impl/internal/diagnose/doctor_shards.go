@@ -3,7 +3,6 @@ package diagnose
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -32,7 +31,6 @@ func (d *doctor) checkQueues(ctx context.Context) error {
 		if err := d.checkBalance(ctx, was, q); err != nil {
 			return err
 		}
-		d.checkWidth(was, q)
 	}
 	return nil
 }
@@ -119,26 +117,4 @@ func (d *doctor) checkBalance(ctx context.Context, was, q store.QueueInfo) error
 		})
 	}
 	return nil
-}
-
-// checkWidth turns the growth of the lock wait into how many producers were waiting, on average.
-func (d *doctor) checkWidth(was, q store.QueueInfo) {
-	width := q.Settings.Width
-	waiting := (q.LockWait - was.LockWait).Seconds() / max(d.second.At.Sub(d.first.At), doctorWatch).Seconds()
-	explained := slices.ContainsFunc(d.findings, func(f Finding) bool {
-		return f.Queue == q.Name && (f.Cause == "hot_shard" || f.Cause == "lane_held")
-	})
-	if waiting < max(0.5, float64(width)/4) || explained {
-		return
-	}
-	// Those waiting and those served are all committing at once. Twice as many lanes make a collision unlikely.
-	wanted := int(min(math.Exp2(math.Ceil(math.Log2(2*(waiting+float64(width))))), job.MaxWidth))
-	remedy := fmt.Sprintf("Raise the width to %d: `braid shards %s %[1]d`. Jobs then keep their order only within a key.", wanted, shellWord(q.Name))
-	if width == job.MaxWidth {
-		remedy = "That is the highest width. Enqueue more jobs in each transaction, or split the queue."
-	}
-	d.report(Finding{
-		Cause: "width_too_low", Queue: q.Name, Remedy: remedy,
-		Text: fmt.Sprintf("Queue %q is too narrow at width %d: on average %.1f producers were waiting for a lane lock.", q.Name, width, waiting),
-	})
 }

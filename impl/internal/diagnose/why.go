@@ -131,7 +131,7 @@ func (e *explainer) inLane() {
 			fmt.Sprintf("To raise the limit: `braid queue set %s --rate-limit N`.", shellWord(e.job.Queue)))
 	}
 	lane := fmt.Sprintf("its lane (shard %d, priority %d)", e.job.Shard, e.job.Priority)
-	if e.job.LaneSeq == 0 {
+	if e.Released {
 		lane = "the release lane, which is claimed first"
 	}
 	cause, text, remedy := "next", "It is at the head of "+lane+".", ""
@@ -140,7 +140,7 @@ func (e *explainer) inLane() {
 		remedy = "If the lane is not moving fast enough, add workers or raise their concurrency."
 	}
 	text += fmt.Sprintf(" It has been ready for %s.", e.since(e.job.RunAt))
-	if e.OtherLanes > 0 && e.job.LaneSeq != 0 {
+	if e.OtherLanes > 0 && !e.Released {
 		text += fmt.Sprintf(" It takes turns with %s.", plural(int64(e.OtherLanes), "other lane", "other lanes"))
 	}
 	e.add(cause, text, remedy)

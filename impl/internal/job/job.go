@@ -23,38 +23,34 @@ const (
 
 // Claimed is one attempt at a job: impl.RawJob.
 type Claimed struct {
-	ID                   int64
-	Queue, Kind, Key     string
-	Args                 json.RawMessage
-	Priority, Shard      int
-	LaneSeq              int64
-	Attempt, MaxAttempts int
-	Timeout              time.Duration
-	Metadata             map[string]string
-	Resumed              json.RawMessage
-	Lease                Lease
-	Rescues              int // in a row, just before this attempt
+	Descriptor
+	ID              int64
+	Queue, Key      string
+	Args            json.RawMessage
+	Priority, Shard int
+	LaneSeq         int64
+	Attempt         int
+	Resumed         json.RawMessage
+	Lease           Lease
+	Rescues         int // in a row, just before this attempt
 }
 
 // Info is impl.JobInfo.
 type Info struct {
-	ID          int64
-	Queue       string
-	Kind        string
-	Args        json.RawMessage
-	Key         string
-	Priority    int
-	Shard       int
-	LaneSeq     int64
-	State       State
-	Attempt     int
-	MaxAttempts int
-	Timeout     time.Duration
-	Metadata    map[string]string
-	Errors      []AttemptError
-	EnqueuedAt  time.Time
-	RunAt       time.Time
-	EndedAt     time.Time
+	Descriptor
+	ID         int64
+	Queue      string
+	Args       json.RawMessage
+	Key        string
+	Priority   int
+	Shard      int
+	LaneSeq    int64
+	State      State
+	Attempt    int
+	Errors     []AttemptError
+	EnqueuedAt time.Time
+	RunAt      time.Time
+	EndedAt    time.Time
 }
 
 // AttemptError is impl.AttemptError.

@@ -9,10 +9,10 @@ import (
 type Lease struct {
 	Place
 	*Receipt
-	Job     int64
-	HeldKey string       // set if the job holds its key in a strict queue
-	Last    bool         // whether this is the job's last attempt
-	InTx    *atomic.Bool // set by Work, to learn that the handler called CompleteTx
+	Job  int64
+	Key  string
+	Last bool         // whether this is the job's last attempt
+	InTx *atomic.Bool // set by Work, to learn that the handler called CompleteTx
 }
 
 // Place names an entry, and so an attempt.
@@ -20,12 +20,15 @@ type Place struct{ Lane, Seq int64 }
 
 // Receipt is what the leases of one pack in one claim share.
 type Receipt struct {
-	Queue      string
-	LastSeq    int64
-	Token      int64
-	Slot       int
-	UntilEnded bool // whether the job has a fingerprint to give up when it ends
+	Queue   string
+	LastSeq int64
+	Token   int64
+	Slot    int
+	Strict  bool
 }
+
+// HoldsKey reports whether the key's next job waits for this one.
+func (l Lease) HoldsKey() bool { return l.Strict && l.Key != "" }
 
 func (l Lease) Check() error {
 	if l.Receipt == nil {

@@ -1,8 +1,8 @@
 package pack
 
 import (
+	"bytes"
 	"encoding/json"
-	"time"
 )
 
 const (
@@ -13,26 +13,23 @@ const (
 	// maxRequestBytes bounds what one statement carries, and so the server's memory.
 	maxRequestBytes = 4 << 20
 	headerBytes     = 300
+	// jsonbBytes is about what an object takes in jsonb beyond its text.
+	jsonbBytes = 32
 )
 
-// Options are what the jobs of a pack share. Intervals are in PostgreSQL's syntax.
-type Options struct {
-	Queue       string    `json:"queue"`
-	Kind        string    `json:"kind"`
-	Priority    int       `json:"priority"`
-	MaxAttempts int       `json:"max_attempts"`
-	Timeout     string    `json:"timeout,omitempty"`
-	RunAt       time.Time `json:"run_at,omitzero"`
-	Delay       string    `json:"delay,omitempty"`
-	Fingerprint string    `json:"fingerprint,omitempty"` // in hex
-	UniqueUntil string    `json:"unique_until,omitempty"`
-	Period      string    `json:"period,omitempty"`
-	Metadata    string    `json:"-"` // a JSON object
+// Header is all of a job but its bytes.
+type Header struct {
+	Queue    string
+	Priority int
+	// Options may differ within a pack, and Conditions may not. Each is a JSON object; Conditions may be nil.
+	Options, Conditions json.RawMessage
+	// Alone keeps a job that may be dropped from leaving a hole in a pack.
+	Alone bool
 }
 
-// Job is a validated job. Neighbours with equal options share one pointer.
+// Job is a validated job. Neighbours that are alike share one header.
 type Job struct {
-	*Options
+	*Header
 	Args []byte
 	Key  string
 	// Pick is the key's reduced hash, or the rotor's value for a job with no key.
@@ -52,16 +49,21 @@ func (j *Job) Lane(width int) Lane {
 
 // Pack is some jobs of one lane, in order.
 type Pack struct {
-	*Options
-	Shard     int             `json:"shard"`
-	Width     int             `json:"width,omitempty"` // set for keyed jobs
-	ArgEnds   []int32         `json:"arg_ends"`
-	KeyEnds   []int32         `json:"key_ends,omitempty"`
-	KeyHashes []int32         `json:"key_hashes,omitempty"`
-	Metadata  json.RawMessage `json:"metadata,omitempty"`
+	Queue    string `json:"queue"`
+	Priority int    `json:"priority"`
+	Shard    int    `json:"shard"`
+	Width    int    `json:"width,omitempty"` // set if a job has a key
+	// Options has each job's, or one for all.
+	Options    []json.RawMessage `json:"options"`
+	Conditions json.RawMessage   `json:"conditions,omitempty"`
+	ArgEnds    []int32           `json:"arg_ends"`
+	KeyEnds    []int32           `json:"key_ends,omitempty"`
+	KeyHashes  []int32           `json:"key_hashes,omitempty"`
 	// Members are the jobs' indexes in the call.
 	Members []int32 `json:"-"`
-	bytes   int
+
+	first *Header
+	bytes int
 }
 
 // Plan packs jobs, keeping each lane's order. widths holds every job's queue.
@@ -74,48 +76,63 @@ func Plan(jobs []Job, widths map[string]int) []*Pack {
 	)
 	for i := range jobs {
 		j := &jobs[i]
-		sameOptions := i > 0 && j.Options == jobs[i-1].Options
-		if !sameOptions {
+		if p == nil || j.Queue != p.Queue {
 			width = widths[j.Queue]
 		}
 		lane := j.Lane(width)
-		if !sameOptions || lane.Shard != p.Shard {
+		if p == nil || lane != (Lane{p.Queue, p.Priority, p.Shard}) {
 			p = open[lane]
 		}
 		if p == nil || !p.accepts(j) {
-			p = &Pack{Options: j.Options, Shard: lane.Shard, Metadata: json.RawMessage(j.Metadata)}
-			if j.Key != "" {
-				p.Width = width
+			p = &Pack{
+				Queue: j.Queue, Priority: j.Priority, Shard: lane.Shard, Options: []json.RawMessage{j.Options}, Conditions: j.Conditions,
+				first: j.Header, bytes: len(j.Options) + jsonbBytes,
 			}
 			open[lane] = p
 			packs = append(packs, p)
 		}
-		p.add(j, int32(i))
+		p.add(j, int32(i), width)
 	}
 	return packs
 }
 
-func storedBytes(j *Job) int {
-	if j.Key == "" {
-		return len(j.Args) + 4
+// staysUniform reports whether one set of options would still serve for all.
+func (p *Pack) staysUniform(j *Job) bool {
+	return len(p.Options) == 1 && (j.Header == p.first || bytes.Equal(j.Options, p.first.Options))
+}
+
+// growth is how many bytes a job adds. The first with a key, or with other options, adds some for every job.
+func (p *Pack) growth(j *Job) int {
+	const keyBytes = 8 // an end and a hash
+	n := len(j.Args) + 4 + len(j.Key)
+	if p.Width != 0 || j.Key != "" {
+		n += (len(p.Members) + 1 - len(p.KeyEnds)) * keyBytes
 	}
-	return len(j.Args) + len(j.Key) + 12
+	if !p.staysUniform(j) {
+		n += (len(p.Members)-len(p.Options))*(len(p.first.Options)+jsonbBytes) + len(j.Options) + jsonbBytes
+	}
+	return n
 }
 
 func (p *Pack) accepts(j *Job) bool {
-	return len(p.Members) < MaxJobs && p.bytes+storedBytes(j) <= maxBytes &&
-		p.Fingerprint == "" && (p.Width != 0) == (j.Key != "") &&
-		(p.Options == j.Options || *p.Options == *j.Options)
+	return len(p.Members) < MaxJobs && p.bytes+p.growth(j) <= maxBytes && !p.first.Alone && bytes.Equal(p.Conditions, j.Conditions)
 }
 
-func (p *Pack) add(j *Job, index int32) {
-	p.Members = append(p.Members, index)
-	p.bytes += storedBytes(j)
-	p.ArgEnds = appendEnd(p.ArgEnds, len(j.Args))
-	if j.Key != "" {
-		p.KeyEnds = appendEnd(p.KeyEnds, len(j.Key))
-		p.KeyHashes = append(p.KeyHashes, j.Pick)
+func (p *Pack) add(j *Job, index int32, width int) {
+	p.bytes += p.growth(j)
+	if !p.staysUniform(j) {
+		for len(p.Options) < len(p.Members) {
+			p.Options = append(p.Options, p.first.Options)
+		}
+		p.Options = append(p.Options, j.Options)
 	}
+	if p.Width == 0 && j.Key != "" {
+		p.Width, p.KeyEnds, p.KeyHashes = width, make([]int32, len(p.Members)), make([]int32, len(p.Members))
+	}
+	if p.Width != 0 {
+		p.KeyEnds, p.KeyHashes = appendEnd(p.KeyEnds, len(j.Key)), append(p.KeyHashes, j.Pick)
+	}
+	p.Members, p.ArgEnds = append(p.Members, index), appendEnd(p.ArgEnds, len(j.Args))
 }
 
 func appendEnd(ends []int32, length int) []int32 {
@@ -128,12 +145,12 @@ func appendEnd(ends []int32, length int) []int32 {
 // Requests splits packs into those that one statement each will carry.
 func Requests(packs []*Pack) [][]*Pack {
 	var requests [][]*Pack
-	start, bytes := 0, 0
+	start, size := 0, 0
 	for i, p := range packs {
-		bytes += p.bytes + len(p.Metadata) + headerBytes
-		if bytes >= maxRequestBytes || i == len(packs)-1 {
+		size += p.bytes + headerBytes
+		if size >= maxRequestBytes || i == len(packs)-1 {
 			requests = append(requests, packs[start:i+1])
-			start, bytes = i+1, 0
+			start, size = i+1, 0
 		}
 	}
 	return requests

@@ -11,21 +11,25 @@ import (
 	"pgregory.net/rapid"
 )
 
+var unique = []byte(`{"fingerprint":"ab"}`)
+
 func drawJobs(t *rapid.T) []Job {
-	options := []*Options{
-		{Queue: "a", Kind: "k", Priority: 2},
-		{Queue: "a", Kind: "k", Priority: 2}, // equal to the first, at another address
-		{Queue: "a", Kind: "other", Priority: 2, Metadata: `{"m":"1"}`},
-		{Queue: "a", Kind: "k", Priority: 1},
-		{Queue: "a", Kind: "k", Priority: 2, Fingerprint: "ab"},
-		{Queue: "b", Kind: "k", Priority: 2},
+	plain, later := []byte(`{"kind":"k"}`), []byte(`{"delay":"1 microseconds"}`)
+	headers := []*Header{
+		{Queue: "a", Options: plain, Priority: 2},
+		{Queue: "a", Options: plain, Priority: 2}, // equal to the first, at another address
+		{Queue: "a", Options: []byte(`{"kind":"other","metadata":{"m":"1"}}`), Priority: 2},
+		{Queue: "a", Options: plain, Priority: 1},
+		{Queue: "a", Options: plain, Priority: 2, Conditions: later},
+		{Queue: "a", Options: plain, Priority: 2, Conditions: unique, Alone: true},
+		{Queue: "b", Options: plain, Priority: 2},
 	}
 	var jobs []Job
 	for range rapid.IntRange(1, 12).Draw(t, "runs") {
 		job := Job{
-			Options: rapid.SampledFrom(options).Draw(t, "options"),
-			Key:     rapid.SampledFrom([]string{"", "", "x", "y", "\x00\xff"}).Draw(t, "key"),
-			Pick:    7,
+			Header: rapid.SampledFrom(headers).Draw(t, "header"),
+			Key:    rapid.SampledFrom([]string{"", "", "x", "y", "\x00\xff"}).Draw(t, "key"),
+			Pick:   7,
 		}
 		if job.Key != "" {
 			job.Pick = ReducedHash(job.Key)
@@ -44,13 +48,13 @@ func TestLaneFIFOAndNoLossThroughPlanAndEncode(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		jobs := drawJobs(t)
 		widths := map[string]int{"a": rapid.IntRange(1, 64).Draw(t, "width"), "b": 2}
-		describe := func(o *Options, metadata string, width int, key, args []byte) string {
-			return fmt.Sprint(o.Kind, o.Fingerprint, metadata, width, string(key), len(args), string(bytes.TrimSpace(args)))
+		describe := func(options, conditions []byte, width int, key, args []byte) string {
+			return fmt.Sprint(string(options), string(conditions), min(len(key), 1)*width, string(key), len(args), string(bytes.TrimSpace(args)))
 		}
 		want, got := map[Lane][]string{}, map[Lane][]string{}
 		for _, j := range jobs {
 			lane := j.Lane(widths[j.Queue])
-			want[lane] = append(want[lane], describe(j.Options, j.Metadata, min(len(j.Key), 1)*widths[j.Queue], []byte(j.Key), j.Args))
+			want[lane] = append(want[lane], describe(j.Options, j.Conditions, widths[j.Queue], []byte(j.Key), j.Args))
 		}
 
 		headers, body, err := Encode(Plan(jobs, widths), jobs)
@@ -69,16 +73,18 @@ func TestLaneFIFOAndNoLossThroughPlanAndEncode(t *testing.T) {
 		}
 		for _, p := range packs {
 			args, keys := take(p.ArgEnds), take(p.KeyEnds)
-			if size := len(p.ArgEnds); size > MaxJobs || size > 1 && (p.Fingerprint != "" || len(args)+len(keys) > maxBytes) {
-				t.Fatalf("a pack has %d jobs, %d bytes and the fingerprint %q", size, len(args)+len(keys), p.Fingerprint)
+			stored := len(args) + len(keys) + len(slices.Concat(p.Options...))
+			if size := len(p.ArgEnds); size > MaxJobs || size > 1 && (bytes.Equal(p.Conditions, unique) || stored > maxBytes) ||
+				len(p.Options) != 1 && len(p.Options) != size {
+				t.Fatalf("a pack has %d jobs, %d options, %d bytes and the conditions %s", size, len(p.Options), stored, p.Conditions)
 			}
 			lane := Lane{p.Queue, p.Priority, p.Shard}
 			for i := range p.ArgEnds {
 				key := Item(keys, p.KeyEnds, i)
-				if key != nil && p.KeyHashes[i] != ReducedHash(string(key)) {
+				if len(key) > 0 && p.KeyHashes[i] != ReducedHash(string(key)) {
 					t.Fatalf("key %q has the hash %d", key, p.KeyHashes[i])
 				}
-				got[lane] = append(got[lane], describe(p.Options, string(p.Metadata), p.Width, key, Item(args, p.ArgEnds, i)))
+				got[lane] = append(got[lane], describe(p.Options[i%len(p.Options)], p.Conditions, p.Width, key, Item(args, p.ArgEnds, i)))
 			}
 		}
 		if len(body) > 0 || fmt.Sprint(got) != fmt.Sprint(want) {
@@ -88,19 +94,29 @@ func TestLaneFIFOAndNoLossThroughPlanAndEncode(t *testing.T) {
 }
 
 func TestJobsThatAlternateBetweenLanesStillFillTheirPacks(t *testing.T) {
-	options := &Options{Queue: "q"}
+	header := &Header{Queue: "q"}
 	jobs := make([]Job, 4*MaxJobs)
 	for i := range jobs {
-		jobs[i] = Job{Options: options, Args: []byte("0"), Key: "k", Pick: int32(i)}
+		jobs[i] = Job{Header: header, Args: []byte("0"), Key: "k", Pick: int32(i)}
 	}
 	if packs := Plan(jobs, map[string]int{"q": 4}); len(packs) != 4 {
 		t.Fatalf("got %d packs, want 4", len(packs))
 	}
 }
 
+func TestUnlikeJobsShareAPack(t *testing.T) {
+	jobs := make([]Job, MaxJobs)
+	for i := range jobs {
+		jobs[i] = Job{Header: &Header{Queue: "q", Options: fmt.Appendf(nil, `{"kind":"k%d"}`, i)}, Args: []byte("0"), Key: "k"[:i%2]}
+	}
+	if packs := Plan(jobs, map[string]int{"q": 1}); len(packs) != 1 {
+		t.Fatalf("got %d packs, want 1", len(packs))
+	}
+}
+
 func TestRequestsAreBoundedAndKeepTheOrder(t *testing.T) {
 	const large = 1 << 20
-	jobs := slices.Repeat([]Job{{Options: &Options{Queue: "q"}, Args: make([]byte, large)}}, 11)
+	jobs := slices.Repeat([]Job{{Header: &Header{Queue: "q", Options: []byte("{}")}, Args: make([]byte, large)}}, 11)
 	packs := Plan(jobs, map[string]int{"q": 1})
 	requests := Requests(packs)
 	if !slices.Equal(slices.Concat(requests...), packs) {

@@ -15,7 +15,6 @@ type Producer struct {
 	store     *store.Store
 	telemetry *telemetry.Telemetry
 	routes    routes
-	shared    sharedCommits
 }
 
 func New(s *store.Store, t *telemetry.Telemetry) *Producer { return &Producer{store: s, telemetry: t} }
@@ -29,8 +28,8 @@ type Batch struct {
 // Enqueue commits the jobs.
 func (p *Producer) Enqueue(ctx context.Context, jobs Batch) ([]store.Enqueued, error) {
 	return p.enqueue(ctx, jobs, func(prepared []pack.Job) ([]store.Enqueued, error) {
-		if lane, ok := p.shareableLane(prepared); ok {
-			return p.shared.enqueue(ctx, lane, prepared, p.commitJobs)
+		if len(prepared) == 1 {
+			return p.store.EnqueueJob(ctx, &prepared[0])
 		}
 		return p.commitJobs(ctx, prepared)
 	})

@@ -35,7 +35,7 @@ func (r *routes) of(queue string) *route {
 func (r *routes) widths(jobs []pack.Job) map[string]int {
 	widths := map[string]int{}
 	for i := range jobs {
-		if i == 0 || jobs[i].Options != jobs[i-1].Options {
+		if i == 0 || jobs[i].Queue != jobs[i-1].Queue {
 			widths[jobs[i].Queue] = int(r.of(jobs[i].Queue).width.Load())
 		}
 	}
@@ -88,10 +88,7 @@ func (call *packedCall) send(ctx context.Context, to destination) error {
 				call.widths[answer.StaleQueue], call.stale = answer.Width, true
 				continue
 			}
-			result := store.Enqueued{ID: answer.FirstID, Shard: -1, Duplicate: answer.Duplicate}
-			if answer.Ready {
-				result.Shard = packs[0].Shard
-			}
+			result := answer.First
 			for _, member := range packs[0].Members {
 				call.results[member] = result
 				result.ID++

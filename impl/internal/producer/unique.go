@@ -7,7 +7,6 @@ import (
 	"github.com/zeebo/blake3"
 
 	"github.com/braid/braid/impl/internal/job"
-	"github.com/braid/braid/impl/internal/pack"
 	"github.com/braid/braid/impl/internal/store"
 )
 
@@ -32,19 +31,19 @@ func (j Job) Fingerprint() []byte {
 	return sum[:]
 }
 
-func (j *Job) uniqueOptions(o *pack.Options) error {
+func (j *Job) describeUnique(o *job.Options, c *conditions) error {
 	switch u := j.Unique; {
 	case !u.Set:
 		return nil
 	case u.Period != 0 && u.UntilEnded:
 		return job.Errorf(job.ErrInvalid, "a job is unique until it ends or for a period, not both")
 	case u.Period != 0:
-		o.Period = store.Interval(u.Period)
+		c.Period = store.Interval(u.Period)
 	case u.UntilEnded:
 		o.UniqueUntil = "ended"
 	default:
 		o.UniqueUntil = "claimed"
 	}
-	o.Fingerprint = hex.EncodeToString(j.Fingerprint())
+	c.Fingerprint = hex.EncodeToString(j.Fingerprint())
 	return job.CheckDuration("the unique period", j.Unique.Period)
 }

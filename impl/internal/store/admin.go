@@ -52,8 +52,8 @@ func (s *Store) MoveQueue(ctx context.Context, from, to string, progress func(mo
 	}
 	// The schedule goes first, so that no job can fall due behind the mover's back.
 	for _, scheduled := range []bool{true, false} {
-		for n := 1; err == nil && n > 0; {
-			if err = s.step(ctx, `SELECT braid.move_batch($1, $2, $3)`, []any{from, to, scheduled}, into(&n)); err == nil && n > 0 {
+		for n, more := 0, true; err == nil && more; {
+			if err = s.step(ctx, `SELECT * FROM braid.move_batch($1, $2, $3)`, []any{from, to, scheduled}, into(&n, &more)); err == nil && n > 0 {
 				if moved += n; progress != nil {
 					progress(moved)
 				}

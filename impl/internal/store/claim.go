@@ -7,6 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
+
 	"github.com/braid/braid/impl/internal/job"
 	"github.com/braid/braid/impl/internal/pack"
 )
@@ -34,15 +37,16 @@ func (s *Store) Claim(ctx context.Context, r ClaimRequest) (packs []ClaimedPack,
 	token := rand.Int64()
 	again = NoHint
 	var rows []*claimRow
-	err = s.step(ctx, `SELECT * FROM braid.claim($1, $2, $3::pg_catalog.text::interval, $4, $5)`,
+	err = s.step(ctx, `SELECT again_us, lane, slot, receipt_seq, pack_seq, first_seq, last_seq, skipped, first_id, job_ids, priority, shard,
+		args, arg_ends, keys, key_ends, options, holds_keys, waited_us FROM braid.claim($1, $2, $3::pg_catalog.text::interval, $4, $5)`,
 		[]any{r.Queue, r.Max, Interval(r.Lease), job.StorableText(r.Worker), token},
 		func(row scanner) error {
-			p := &claimRow{receipt: job.Receipt{Queue: r.Queue, Token: token}}
+			p := &claimRow{}
 			if err := p.scan(row); err != nil {
 				return err
 			}
-			if p.againUS >= 0 {
-				again = microseconds(p.againUS)
+			if p.againUS != nil {
+				again = microseconds(*p.againUS)
 			} else {
 				rows = append(rows, p)
 			}
@@ -53,53 +57,74 @@ func (s *Store) Claim(ctx context.Context, r ClaimRequest) (packs []ClaimedPack,
 	}
 	packs = make([]ClaimedPack, len(rows))
 	for i, p := range rows {
-		packs[i] = ClaimedPack{p.jobs(), p.meta.Shard, microseconds(p.waitedUS)}
+		packs[i] = ClaimedPack{p.jobs(r.Queue, token), int(p.shard), microseconds(int64(p.waitedUS))}
 	}
 	return packs, again, nil
 }
 
-// claimRow is a row of braid.claim.
+// claimRow is a row of braid.claim. One that has againUS has nothing else.
 type claimRow struct {
-	receipt                          job.Receipt
-	meta                             job.Claimed
-	lane, packSeq, firstSeq, lastSeq int64
-	skipped                          []int64
-	args, keys                       []byte
-	argEnds, keyEnds                 []int32
-	holdsKey                         bool
-	timeoutUS, waitedUS, againUS     int64
+	againUS                                      *int64
+	lane, receiptSeq, packSeq, firstSeq, lastSeq zeronull.Int8
+	firstID, waitedUS                            zeronull.Int8
+	slot, priority, shard                        zeronull.Int2
+	skipped, ids                                 []int64
+	args, keys                                   []byte
+	argEnds, keyEnds                             []int32
+	options                                      []claimedOptions
+	holdsKeys                                    pgtype.Bool
+}
+
+// claimedOptions are a job's options, with what a worker needs of its past.
+type claimedOptions struct {
+	job.Descriptor
+	Attempts int    `json:"attempts"`
+	Rescues  int    `json:"rescues"`
+	Resumed  string `json:"resumed"`
 }
 
 func (p *claimRow) scan(row scanner) error {
-	m := &p.meta
-	return row.Scan(&p.lane, &p.receipt.Slot, &p.receipt.LastSeq, &p.packSeq, &p.firstSeq, &p.lastSeq, &p.skipped,
-		&m.ID, &m.Kind, &m.Priority, &m.Shard, &p.args, &p.argEnds, &p.keys, &p.keyEnds, &m.Attempt, &m.MaxAttempts,
-		&m.Rescues, &p.timeoutUS, &m.Metadata, (*[]byte)(&m.Resumed), &p.holdsKey, &p.receipt.UntilEnded, &p.waitedUS, &p.againUS)
+	return row.Scan(&p.againUS, &p.lane, &p.slot, &p.receiptSeq, &p.packSeq, &p.firstSeq, &p.lastSeq, &p.skipped, &p.firstID, &p.ids,
+		&p.priority, &p.shard, &p.args, &p.argEnds, &p.keys, &p.keyEnds, &p.options, &p.holdsKeys, &p.waitedUS)
 }
 
-func (p *claimRow) jobs() []job.Claimed {
+func (p *claimRow) jobs(queue string, token int64) []job.Claimed {
 	const priorityBits = 7 << 6 // zero in a release lane
-	receipt := new(p.receipt)
-	p.meta.Queue, p.meta.Timeout = receipt.Queue, microseconds(p.timeoutUS)
+	receipt := &job.Receipt{Queue: queue, LastSeq: int64(p.receiptSeq), Token: token, Slot: int(p.slot), Strict: p.holdsKeys.Bool}
 	jobs := make([]job.Claimed, 0, p.lastSeq-p.firstSeq+1)
-	for seq := p.firstSeq; seq <= p.lastSeq; seq++ {
+	for seq := int64(p.firstSeq); seq <= int64(p.lastSeq); seq++ {
 		if _, skipped := slices.BinarySearch(p.skipped, seq); skipped {
 			continue
 		}
-		i := int(seq - p.packSeq)
-		jobs = append(jobs, p.meta)
-		j := &jobs[len(jobs)-1]
-		j.ID += int64(i)
-		j.Args = pack.Item(p.args, p.argEnds, i)
-		j.Key = string(pack.Item(p.keys, p.keyEnds, i))
-		j.Metadata = maps.Clone(j.Metadata)
-		j.Lease = job.Lease{Place: job.Place{Lane: p.lane, Seq: seq}, Receipt: receipt, Job: j.ID, Last: j.Attempt >= j.MaxAttempts}
+		i := int(seq - int64(p.packSeq))
+		o := p.optionsOf(i)
+		j := job.Claimed{
+			Descriptor: o.Descriptor, ID: int64(p.firstID) + int64(i), Queue: queue, Priority: int(p.priority), Shard: int(p.shard),
+			Args: pack.Item(p.args, p.argEnds, i), Key: string(pack.Item(p.keys, p.keyEnds, i)), Attempt: o.Attempts + 1, Rescues: o.Rescues,
+		}
+		if i < len(p.ids) {
+			j.ID = p.ids[i]
+		}
+		if o.Resumed != "" {
+			j.Resumed = []byte(o.Resumed)
+		}
 		if p.lane&priorityBits != 0 {
 			j.LaneSeq = seq
 		}
-		if p.holdsKey {
-			j.Lease.HeldKey = j.Key
-		}
+		j.Lease = job.Lease{Place: job.Place{Lane: int64(p.lane), Seq: seq}, Receipt: receipt, Job: j.ID, Key: j.Key, Last: j.Attempt >= j.MaxAttempts}
+		jobs = append(jobs, j)
 	}
 	return jobs
+}
+
+// optionsOf returns options that the job's handler may change.
+func (p *claimRow) optionsOf(i int) (o claimedOptions) {
+	if len(p.options) > 1 && i < len(p.options) {
+		return p.options[i]
+	}
+	if len(p.options) > 0 {
+		o = p.options[0]
+		o.Metadata = maps.Clone(o.Metadata)
+	}
+	return o
 }

@@ -29,13 +29,13 @@ func (s *Store) LockHolders(ctx context.Context) ([]LockHolder, error) {
 
 // SequenceBehind is a sequence that would give out numbers which are already stored.
 type SequenceBehind struct {
-	Name, Queue   string
+	Name          string
 	Value, Stored int64
 }
 
 func (s *Store) SequencesBehind(ctx context.Context) ([]SequenceBehind, error) {
 	return readAll(ctx, s, `SELECT * FROM braid.sequences_behind()`, nil, func(b *SequenceBehind) []any {
-		return []any{&b.Name, &b.Queue, &b.Value, &b.Stored}
+		return []any{&b.Name, &b.Value, &b.Stored}
 	})
 }
 

@@ -14,20 +14,21 @@ type Enqueued struct {
 	Duplicate bool
 }
 
-// EnqueueJob lets the database route a single job, which is cheaper than describing a pack.
+// EnqueueJob commits a single job. The database routes it, which is cheaper than describing a pack.
+func (s *Store) EnqueueJob(ctx context.Context, j *pack.Job) ([]Enqueued, error) {
+	return enqueueJob(ctx, s.step, j)
+}
+
 func (tx Tx) EnqueueJob(ctx context.Context, j *pack.Job) ([]Enqueued, error) {
-	var key, keyHash any
-	if j.Key != "" {
-		key, keyHash = []byte(j.Key), j.Pick
-	}
+	return enqueueJob(ctx, tx.call, j)
+}
+
+func enqueueJob(ctx context.Context, q querier, j *pack.Job) ([]Enqueued, error) {
 	results := make([]Enqueued, 1)
-	err := tx.call(ctx, `SELECT id, duplicate, coalesce(shard, -1)
-		FROM braid.enqueue_job($1, $2, $3, $4, $5, $6, $7, $8, $9::pg_catalog.text::interval, $10, $11, $12::pg_catalog.text::interval,
-		                       pg_catalog.decode($13, 'hex'), $14, $15::pg_catalog.text::interval)`,
-		[]any{
-			j.Queue, j.Kind, j.Args, key, keyHash, j.Pick, j.Priority, j.MaxAttempts, orNull(j.Timeout), orNull(j.Metadata),
-			orNull(j.RunAt), orNull(j.Delay), orNull(j.Fingerprint), orNull(j.UniqueUntil), orNull(j.Period),
-		}, into(&results[0].ID, &results[0].Duplicate, &results[0].Shard))
+	err := q(ctx, `SELECT id, duplicate, coalesce(shard, -1) FROM braid.enqueue_job(
+		p_queue => $1, p_priority => $2, p_pick => $3, p_options => $4, p_conditions => $5, p_args => $6, p_key => $7)`,
+		[]any{j.Queue, j.Priority, j.Pick, "[" + string(j.Options) + "]", orNull(string(j.Conditions)), j.Args, keyOrNull(j.Key)},
+		into(&results[0].ID, &results[0].Duplicate, &results[0].Shard))
 	return results, err
 }
 
@@ -41,23 +42,21 @@ type PackRequest struct {
 
 // PackAnswer is a row of braid.enqueue_packs: what became of the next pack, or a queue's true width.
 type PackAnswer struct {
-	FirstID          int64
-	Duplicate, Ready bool
-	StaleQueue       string
-	Width            int
+	First      Enqueued
+	StaleQueue string
+	Width      int
 }
 
 // EnqueuePacks commits the packs.
 func (s *Store) EnqueuePacks(ctx context.Context, request PackRequest) ([]PackAnswer, error) {
-	return enqueuePacks(ctx, s.step, request, false)
+	return enqueuePacks(ctx, s.step, request)
 }
 
-// EnqueuePacks writes packs that take their places at the commit.
 func (tx Tx) EnqueuePacks(ctx context.Context, request PackRequest) ([]PackAnswer, error) {
-	return enqueuePacks(ctx, tx.call, request, true)
+	return enqueuePacks(ctx, tx.call, request)
 }
 
-func enqueuePacks(ctx context.Context, q querier, request PackRequest, atCommit bool) ([]PackAnswer, error) {
+func enqueuePacks(ctx context.Context, q querier, request PackRequest) ([]PackAnswer, error) {
 	widths, err := json.Marshal(request.Widths)
 	if err != nil {
 		return nil, err
@@ -67,9 +66,9 @@ func enqueuePacks(ctx context.Context, q querier, request PackRequest, atCommit 
 		return nil, err
 	}
 	var a PackAnswer
-	answers, scan := make([]PackAnswer, 0, len(request.Packs)), into(&a.FirstID, &a.Duplicate, &a.Ready, &a.StaleQueue, &a.Width)
-	err = q(ctx, `SELECT coalesce(id, 0), duplicate, ready, coalesce(stale_queue, ''), coalesce(width, 0)
-		FROM braid.enqueue_packs($1, $2, $3, $4)`, []any{headers, body, string(widths), atCommit},
+	answers, scan := make([]PackAnswer, 0, len(request.Packs)), into(&a.First.ID, &a.First.Duplicate, &a.First.Shard, &a.StaleQueue, &a.Width)
+	err = q(ctx, `SELECT coalesce(id, 0), duplicate, coalesce(shard, -1), coalesce(stale_queue, ''), coalesce(width, 0)
+		FROM braid.enqueue_packs($1, $2, $3)`, []any{headers, body, string(widths)},
 		func(row scanner) error {
 			err := scan(row)
 			answers = append(answers, a)

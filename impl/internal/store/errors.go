@@ -14,6 +14,7 @@ const (
 	codeUniqueViolation  = "23505"
 	codeCheckViolation   = "23514"
 	codeReadOnly         = "25006"
+	codeNoPrivilege      = "42501"
 	codeLeaseLost        = "BR001"
 )
 

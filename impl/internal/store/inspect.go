@@ -4,32 +4,33 @@ import (
 	"context"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
+
 	"github.com/braid/braid/impl/internal/job"
 )
 
-// jobInfoColumns selects, from a row of braid.lane_jobs named j, what scanJobInfo reads.
-const jobInfoColumns = `(braid.job_info(j)).*`
+// jobInfoColumns selects, from a braid.job_details named d, what scanJobInfo reads.
+const jobInfoColumns = `coalesce((d).id, 0), coalesce((d).queue, ''), (d).args, (d).key, coalesce((d).priority, 0), coalesce((d).shard, 0),
+	coalesce((d).lane_seq, 0), (d).state, coalesce((d).attempt, 0), (d).options, (d).run_at, (d).ended_at`
 
 func scanJobInfo(row scanner) (j job.Info, err error) {
 	var (
 		key            []byte
-		timeoutUS      int64
-		runAt, endedAt *time.Time
+		runAt, endedAt zeronull.Timestamptz
+		options        struct {
+			job.Descriptor
+			Errors     []job.AttemptError `json:"errors"`
+			EnqueuedAt time.Time          `json:"enqueued_at"`
+		}
 	)
-	err = row.Scan(&j.ID, &j.Queue, &j.Kind, (*[]byte)(&j.Args), &key, &j.Priority, &j.Shard, &j.LaneSeq, &j.State,
-		&j.Attempt, &j.MaxAttempts, &timeoutUS, &j.Metadata, &j.Errors, &j.EnqueuedAt, &runAt, &endedAt)
-	j.Key, j.Timeout = string(key), microseconds(timeoutUS)
-	if runAt != nil {
-		j.RunAt = *runAt
-	}
-	if endedAt != nil {
-		j.EndedAt = *endedAt
-	}
+	err = row.Scan(&j.ID, &j.Queue, (*[]byte)(&j.Args), &key, &j.Priority, &j.Shard, &j.LaneSeq, &j.State, &j.Attempt, &options, &runAt, &endedAt)
+	j.Descriptor, j.Errors, j.EnqueuedAt = options.Descriptor, options.Errors, options.EnqueuedAt.Local()
+	j.Key, j.RunAt, j.EndedAt = string(key), time.Time(runAt), time.Time(endedAt)
 	return j, err
 }
 
 func (s *Store) Job(ctx context.Context, id int64) (info job.Info, err error) {
-	err = s.read(ctx, `SELECT `+jobInfoColumns+` FROM braid.find_job($1) j`, []any{id}, func(row scanner) (err error) {
+	err = s.read(ctx, `SELECT `+jobInfoColumns+` FROM braid.show_job($1) d`, []any{id}, func(row scanner) (err error) {
 		info, err = scanJobInfo(row)
 		return err
 	})
@@ -64,6 +65,9 @@ type Lane struct {
 }
 
 func (s *Store) Lanes(ctx context.Context, queue string) (lanes []Lane, err error) {
+	if _, err := s.catchUp(ctx, queue); err != nil {
+		return nil, err
+	}
 	err = s.readQueue(ctx, `SELECT * FROM braid.queue_lanes($1)`, queue, func(row scanner) error {
 		var (
 			l     Lane

@@ -48,8 +48,8 @@ var sections = []section{
 	{job.StateDead, false}, {job.StateCompleted, true}, {job.StateCompleted, false}, {job.StateCancelled, true}, {job.StateCancelled, false},
 }
 
-// bookmark is a braid.bookmark in one of the sections. With no Major, it is the section's start.
-type bookmark struct {
+// pageMark is a braid.page_mark in one of the sections. With no Major, it is the section's start.
+type pageMark struct {
 	Section int    `json:"s"`
 	Major   *int64 `json:"a,omitempty"`
 	Key     []byte `json:"k,omitempty"`
@@ -59,13 +59,16 @@ type bookmark struct {
 func (s *Store) Jobs(ctx context.Context, f JobFilter) (JobPage, error) {
 	f.Limit = cmp.Or(f.Limit, defaultPageJobs)
 	at, err := f.start()
+	if err == nil && at.Section == 0 && cmp.Or(f.State, job.StateReady) == job.StateReady {
+		_, err = s.catchUp(ctx, f.Queue)
+	}
 	if err != nil {
 		return JobPage{}, err
 	}
 	page, bytes := JobPage{Jobs: []job.Info{}}, 0
 	for windows := 0; at.Section < len(sections); {
 		if f.State != "" && sections[at.Section].state != f.State {
-			at = bookmark{Section: at.Section + 1}
+			at = pageMark{Section: at.Section + 1}
 			continue
 		}
 		if len(page.Jobs) == f.Limit || bytes >= maxPageBytes || windows == maxPageWindows {
@@ -87,7 +90,7 @@ func (s *Store) Jobs(ctx context.Context, f JobFilter) (JobPage, error) {
 }
 
 // start checks the filter and returns where it begins.
-func (f JobFilter) start() (at bookmark, err error) {
+func (f JobFilter) start() (at pageMark, err error) {
 	switch {
 	case f.Limit < 1 || f.Limit > maxPageJobs:
 		return at, job.Errorf(job.ErrInvalid, "the limit must be 1 to %d, not %d", maxPageJobs, f.Limit)
@@ -106,18 +109,15 @@ func (f JobFilter) start() (at bookmark, err error) {
 	return at, cmp.Or(job.CheckName("queue", cmp.Or(f.Queue, "any")), job.CheckName("kind", cmp.Or(f.Kind, "any")))
 }
 
-// readWindow returns the jobs that one call finds after a bookmark, and the bookmark that follows them.
-func (s *Store) readWindow(ctx context.Context, f JobFilter, at bookmark, limit int) (jobs []job.Info, next bookmark, err error) {
-	var key []byte
-	if f.Key != "" {
-		key = []byte(f.Key)
-	}
+// readWindow returns the jobs that one call finds after a pageMark, and the pageMark that follows them.
+func (s *Store) readWindow(ctx context.Context, f JobFilter, at pageMark, limit int) (jobs []job.Info, next pageMark, err error) {
 	in := sections[at.Section]
-	next = bookmark{Section: at.Section + 1}
-	err = s.read(ctx, `SELECT l.major, l.key, l.minor, (l.job).* FROM braid.list_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9) l`,
-		[]any{in.inRing, string(in.state), orNull(f.Queue), orNull(f.Kind), key, at.Major, at.Key, at.Minor, limit},
+	next = pageMark{Section: at.Section + 1}
+	err = s.read(ctx, `SELECT l.major, l.key, l.minor, `+jobInfoColumns+`
+		FROM braid.list_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9) l(major, key, minor, d)`,
+		[]any{in.inRing, string(in.state), orNull(f.Queue), orNull(f.Kind), keyOrNull(f.Key), at.Major, at.Key, at.Minor, limit},
 		func(row scanner) error {
-			mark := bookmark{Section: at.Section}
+			mark := pageMark{Section: at.Section}
 			j, err := scanJobInfo(rowAfter{row, []any{&mark.Major, &mark.Key, &mark.Minor}})
 			if j.ID != 0 {
 				jobs = append(jobs, j)

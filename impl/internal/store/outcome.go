@@ -14,20 +14,15 @@ func (s *Store) Complete(ctx context.Context, leases []job.Lease) (all, lost []j
 	if err != nil || len(leases) == 0 {
 		return nil, nil, err
 	}
-	hasTies := slices.ContainsFunc(leases, func(l job.Lease) bool { return l.HeldKey != "" || l.UntilEnded })
-	lost, err = s.decide(ctx, leases, `SELECT * FROM braid.complete($1, $2, $3, $4, $5, $6, $7)`, append(runs, len(leases), hasTies))
+	lost, err = s.decide(ctx, leases, `SELECT * FROM braid.complete($1, $2, $3, $4, $5, $6)`, append(runs, len(leases)))
 	return leases, lost, err
 }
 
 // Complete ends a job in the transaction. Unless it succeeds, the transaction cannot commit.
 func (tx Tx) Complete(ctx context.Context, l job.Lease) (lost bool, err error) {
 	if err = l.Check(); err == nil {
-		var heldKey any
-		if l.HeldKey != "" {
-			heldKey = []byte(l.HeldKey)
-		}
 		err = tx.call(ctx, `SELECT braid.complete_tx($1, $2, $3, $4, $5, $6, $7, $8)`,
-			[]any{l.Slot, l.Lane, l.Seq, l.LastSeq, l.Token, l.Job, heldKey, l.UntilEnded}, nil)
+			[]any{l.Slot, l.Lane, l.Seq, l.LastSeq, l.Token, l.Job, l.Queue, keyOrNull(l.Key)}, nil)
 	}
 	tx.store.NoticeDemotion(err)
 	switch code := sqlState(err); {
@@ -87,7 +82,7 @@ func (s *Store) decide(ctx context.Context, leases []job.Lease, sql string, args
 	return lost, err
 }
 
-// inRuns sorts leases into lock order, drops repeats, and describes them as braid.leased_entries takes them.
+// inRuns sorts leases into lock order, drops repeats, and describes them as braid.leased_runs takes them.
 func inRuns(leases []job.Lease) (sorted []job.Lease, runs []any, err error) {
 	slices.SortFunc(leases, job.ByPlace)
 	leases = slices.CompactFunc(leases, func(a, b job.Lease) bool { return a.Place == b.Place })

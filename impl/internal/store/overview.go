@@ -26,7 +26,6 @@ type QueueInfo struct {
 	Counts        map[job.State]int64 `json:"counts"`
 	StarvedShards []int               `json:"starved_shards,omitempty"`
 	Workers       int                 `json:"workers"`
-	LockWait      time.Duration       `json:"lock_wait_ns"`
 }
 
 // WorkerInfo is impl.WorkerInfo.
@@ -55,11 +54,15 @@ type Slot struct {
 }
 
 func (s *Store) Overview(ctx context.Context) (o Overview, err error) {
+	unplaced, err := s.catchUp(ctx, "")
+	if err != nil {
+		return o, err
+	}
 	err = s.read(ctx, `SELECT braid.describe_schema()`, nil, into(&o))
 	o.Queues = []QueueInfo{}
 	for last, more := "", true; more && err == nil; {
 		more = false
-		err = s.read(ctx, `SELECT * FROM braid.describe_queues($1, $2)`, []any{last, CountCap}, func(row scanner) error {
+		err = s.read(ctx, `SELECT * FROM braid.describe_queues($1, $2, $3)`, []any{last, unplaced, CountCap}, func(row scanner) error {
 			var q QueueInfo
 			err := row.Scan(&q, &more)
 			o.Queues, last = append(o.Queues, q), q.Name

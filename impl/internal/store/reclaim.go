@@ -13,7 +13,7 @@ type PruneCheck struct {
 }
 
 func (s *Store) CheckPrune(ctx context.Context, slot int) (check PruneCheck, err error) {
-	err = s.read(ctx, `SELECT * FROM braid.prune_check($1)`, []any{slot}, into(&check.Census, &check.Stragglers))
+	err = s.step(ctx, `SELECT * FROM braid.prune_check($1)`, []any{slot}, into(&check.Census, &check.Stragglers))
 	return check, err
 }
 

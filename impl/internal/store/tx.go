@@ -22,7 +22,7 @@ func (tx Tx) call(ctx context.Context, sql string, args []any, each rowFunc) err
 	return tx.query(ctx, tx.store.schema.Qualify(sql), args, each)
 }
 
-// Transact runs a transaction that needs several round trips. It must take no lane lock before its commit.
+// Transact runs a transaction that needs several round trips. It must take no lock that a worker waits for.
 func (s *Store) Transact(ctx context.Context, run func(Tx) error) error {
 	return s.transact(ctx, func(tx pgx.Tx) error { return run(s.InPgx(tx)) })
 }

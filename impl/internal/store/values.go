@@ -26,6 +26,14 @@ func orNull[T comparable](value T) any {
 	return value
 }
 
+// keyOrNull sends an ordering key as bytes.
+func keyOrNull(key string) any {
+	if key == "" {
+		return nil
+	}
+	return []byte(key)
+}
+
 func ifChanged[T comparable](old, value T) any {
 	if value == old {
 		return nil

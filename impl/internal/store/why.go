@@ -21,6 +21,7 @@ type JobFacts struct {
 	HasFollowers bool      `json:"has_followers"`
 	Fault        string    `json:"fault"`
 	Ahead        int64     `json:"ahead"`
+	Released     bool      `json:"released"`
 	OtherLanes   int       `json:"other_lanes"`
 	Starved      bool      `json:"starved"`
 	HeldWidth    int       `json:"held_width"`
@@ -31,7 +32,7 @@ type JobFacts struct {
 }
 
 func (s *Store) Why(ctx context.Context, id int64) (info job.Info, facts JobFacts, err error) {
-	err = s.read(ctx, `SELECT w.facts, (w.job).* FROM braid.why($1) w WHERE w.facts IS NOT NULL`, []any{id}, func(row scanner) (err error) {
+	err = s.read(ctx, `SELECT w.facts, `+jobInfoColumns+` FROM braid.why($1) w(facts, d) WHERE w.facts IS NOT NULL`, []any{id}, func(row scanner) (err error) {
 		info, err = scanJobInfo(rowAfter{row, []any{&facts}})
 		return err
 	})

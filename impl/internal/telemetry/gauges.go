@@ -13,13 +13,13 @@ import (
 type Gauges struct {
 	observer                                                 metric.Observer
 	lag, passed, starved, jobs, width, workers, paused, size metric.Int64Observable
-	oldest, lockWait                                         metric.Float64Observable
+	oldest                                                   metric.Float64Observable
 }
 
 // Observe calls read at every collection, until stop is called.
 func Observe(meters metric.MeterProvider, read func(context.Context, Gauges) error) (stop func() error, err error) {
 	meter := meters.Meter(Scope)
-	var errs [3]error
+	var errs [2]error
 	gauge := func(name, unit, description string) metric.Int64Observable {
 		g, gaugeErr := meter.Int64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(description))
 		err = errors.Join(err, gaugeErr)
@@ -38,8 +38,6 @@ func Observe(meters metric.MeterProvider, read func(context.Context, Gauges) err
 		metric.WithDescription("Places that the shard's cursors have passed, by all workers together"))
 	g.oldest, errs[1] = meter.Float64ObservableGauge("braid.shard.oldest_age", metric.WithUnit("s"),
 		metric.WithDescription("How long the oldest unclaimed entry has waited"))
-	g.lockWait, errs[2] = meter.Float64ObservableCounter("braid.lane.lock_wait", metric.WithUnit("s"),
-		metric.WithDescription("Time that all producers together have waited for lane locks"))
 	if err = errors.Join(err, errors.Join(errs[:]...)); err != nil {
 		return nil, err
 	}
@@ -47,7 +45,7 @@ func Observe(meters metric.MeterProvider, read func(context.Context, Gauges) err
 		g := g
 		g.observer = observer
 		return read(ctx, g)
-	}, g.lag, g.passed, g.starved, g.jobs, g.width, g.workers, g.paused, g.size, g.oldest, g.lockWait)
+	}, g.lag, g.passed, g.starved, g.jobs, g.width, g.workers, g.paused, g.size, g.oldest)
 	if err != nil {
 		return nil, err
 	}
@@ -55,12 +53,11 @@ func Observe(meters metric.MeterProvider, read func(context.Context, Gauges) err
 }
 
 // Queue reports what belongs to a whole queue.
-func (g Gauges) Queue(queue string, width, workers int, paused bool, lockWait time.Duration) {
+func (g Gauges) Queue(queue string, width, workers int, paused bool) {
 	labels := metric.WithAttributes(system, queueKey.String(queue))
 	g.observer.ObserveInt64(g.width, int64(width), labels)
 	g.observer.ObserveInt64(g.workers, int64(workers), labels)
 	g.observer.ObserveInt64(g.paused, oneIf(paused), labels)
-	g.observer.ObserveFloat64(g.lockWait, lockWait.Seconds(), labels)
 }
 
 // Jobs reports how many jobs a queue has in one state.

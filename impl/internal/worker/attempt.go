@@ -56,7 +56,7 @@ func (a *attempt) fail(cause error) { a.failure = new(job.NewFailure(a.job.Lease
 func (a *attempt) run() {
 	w, j := a.loop.worker, a.job
 	ctx, span := w.steps.telemetry.StartRun(a.ctx, j.Queue, j.Kind, j.ID, j.Shard, j.Metadata)
-	if limit := cmp.Or(j.Timeout, a.handler.Timeout); limit > 0 {
+	if limit := cmp.Or(time.Duration(j.Timeout), a.handler.Timeout); limit > 0 {
 		limited := &lazyDeadline{parent: ctx, at: time.Now().Add(limit)}
 		defer limited.stop()
 		ctx = limited
@@ -123,7 +123,7 @@ func (a *attempt) finish(err error) {
 	}
 	// A job that holds its key keeps its room until it is reported: a claim made any sooner
 	// would only park the key's next job.
-	keepsRoom := a.job.Lease.HeldKey != "" && box == w.reports
+	keepsRoom := a.job.Lease.HoldsKey() && box == w.reports
 	a.keepsRoom = keepsRoom
 	if w.active.submit(a, box.attempts) && !keepsRoom {
 		a.leave()
@@ -133,7 +133,7 @@ func (a *attempt) finish(err error) {
 // leave gives back the attempt's room.
 func (a *attempt) leave() {
 	a.loop.free()
-	if a.job.Lease.HeldKey != "" {
+	if a.job.Lease.HoldsKey() {
 		a.loop.wake.send() // the key's next job may be ready now
 	}
 }

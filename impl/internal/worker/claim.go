@@ -128,7 +128,7 @@ func (q *queueLoop) start(ctx context.Context, packs []store.ClaimedPack) {
 			claimed[len(claimed)-1].init(detached, q, &p.Jobs[i])
 		}
 	}
-	q.holdsKeys.Store(claimed[0].job.Lease.HeldKey != "")
+	q.holdsKeys.Store(claimed[0].job.Lease.HoldsKey())
 	suspected := w.active.add(claimed)
 	if ctx.Err() != nil {
 		w.active.cancelAll(errStopping)

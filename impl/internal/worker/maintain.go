@@ -119,8 +119,14 @@ func repeat(ctx context.Context, step func(context.Context) (more bool, err erro
 	return nil
 }
 
-// reclaim frees the space of what has ended.
+// reclaim frees the space of what has ended. Prune leaves a slot alone until all its packs have places.
 func (s *Steps) reclaim(ctx context.Context, m *Maintenance) (err error) {
+	if err := s.store.PlaceAll(ctx); err != nil {
+		return err
+	}
+	if err := s.store.AdoptStrays(ctx); err != nil {
+		return err
+	}
 	if m.Rotated, err = s.store.Rotate(ctx); err != nil {
 		return err
 	}

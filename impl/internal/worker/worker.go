@@ -166,7 +166,7 @@ func (w *worker) addHandler(h Handler) error {
 }
 
 func (w *worker) start(ctx context.Context) error {
-	if err := cmp.Or(w.announce(ctx), w.store.RepairSequences(ctx)); err != nil {
+	if err := cmp.Or(w.announce(ctx), w.store.RepairSequences(ctx), w.store.AdoptStrays(ctx)); err != nil {
 		return err
 	}
 	if !w.config.UntilEmpty {

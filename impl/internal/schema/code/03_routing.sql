@@ -22,8 +22,9 @@ RETURN (p_lane >> 6) & 7;
 CREATE OR REPLACE FUNCTION braid.lane_shard(p_lane bigint) RETURNS smallint LANGUAGE sql IMMUTABLE
 RETURN p_lane & 63;
 
-CREATE OR REPLACE FUNCTION braid.lane_sequence(p_lane bigint) RETURNS text LANGUAGE sql IMMUTABLE
-RETURN 'braid.lane_' || to_hex(p_lane);
+-- A queue and priority: the lanes that are placed together.
+CREATE OR REPLACE FUNCTION braid.lane_group(p_lane bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
+RETURN p_lane >> 6;
 
 CREATE OR REPLACE FUNCTION braid.key_hash(ordering_key bytea) RETURNS numeric
 LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$

@@ -1,62 +1,56 @@
 -- Braid's advisory locks, in the order that every transaction takes them.
 -- Keeps: NoDeadlock.  All are held until the transaction ends.
 --
---   maintenance  (lock_space, 1)
---   gate         (lock_space, 2)
+--   maintenance  lock_number(1)
+--   gate         lock_number(2)
+--   place lock   place_lock_key(queue id)   only tried by one who holds a later lock
 --   queue        queue_lock_key(queue id)
---   claim lock   claim_lock_key(lane)      only ever tried
---   lane lock    lane_lock_key(lane)
+--   claim lock   claim_lock_key(lane)       only ever tried
 --
--- Two more stand alone: (lock_space, 3) keeps two processes from surveying a slot
--- at once and is only tried; (lock_space, 4) is held for the length of a sequence repair.
+-- Two more stand alone: lock_number(3) keeps two processes from surveying the ring at once and is
+-- only tried; lock_number(4) is held for the length of a sequence repair. A producer takes none of the five.
 
 -- Keeps two schemas of one database out of each other's locks.
 CREATE OR REPLACE FUNCTION braid.lock_space() RETURNS integer LANGUAGE sql IMMUTABLE
 RETURN 'braid.lanes'::regclass::oid::integer;
 
-CREATE OR REPLACE FUNCTION braid.lane_lock_key(p_lane bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
+-- Far from the small numbers that applications pair with a table's oid.
+CREATE OR REPLACE FUNCTION braid.lock_number(n integer) RETURNS integer LANGUAGE sql IMMUTABLE
+RETURN 1651663200 + n;
+
+CREATE OR REPLACE FUNCTION braid.lock_key(p_lane bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
 RETURN p_lane # (abs(braid.lock_space()::bigint) << 9);
 
 CREATE OR REPLACE FUNCTION braid.claim_lock_key(p_lane bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
-RETURN ~braid.lane_lock_key(p_lane);
+RETURN ~braid.lock_key(p_lane);
 
--- No lane has priority 7.
+-- No lane has priority 6 or 7.
+CREATE OR REPLACE FUNCTION braid.place_lock_key(p_queue_id bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
+RETURN braid.lock_key(p_queue_id + 6 * 64);
+
 CREATE OR REPLACE FUNCTION braid.queue_lock_key(p_queue_id bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
-RETURN braid.lane_lock_key(p_queue_id + 7 * 64);
+RETURN braid.lock_key(p_queue_id + 7 * 64);
 
 CREATE OR REPLACE FUNCTION braid.lock_maintenance() RETURNS void LANGUAGE sql
-RETURN pg_advisory_xact_lock(braid.lock_space(), 1);
+RETURN pg_advisory_xact_lock(braid.lock_space(), braid.lock_number(1));
+
+CREATE OR REPLACE FUNCTION braid.try_maintenance_lock() RETURNS boolean LANGUAGE sql
+RETURN pg_try_advisory_xact_lock(braid.lock_space(), braid.lock_number(1));
 
 CREATE OR REPLACE FUNCTION braid.enter_gate() RETURNS void LANGUAGE sql
-RETURN pg_advisory_xact_lock_shared(braid.lock_space(), 2);
+RETURN pg_advisory_xact_lock_shared(braid.lock_space(), braid.lock_number(2));
+
+CREATE OR REPLACE FUNCTION braid.try_survey_lock() RETURNS boolean LANGUAGE sql
+RETURN pg_try_advisory_xact_lock(braid.lock_space(), braid.lock_number(3));
+
+CREATE OR REPLACE FUNCTION braid.lock_places(p_queue_id bigint) RETURNS void LANGUAGE sql
+RETURN pg_advisory_xact_lock(braid.place_lock_key(p_queue_id));
+
+CREATE OR REPLACE FUNCTION braid.try_place_lock(p_queue_id bigint) RETURNS boolean LANGUAGE sql
+RETURN pg_try_advisory_xact_lock(braid.place_lock_key(p_queue_id));
 
 CREATE OR REPLACE FUNCTION braid.lock_queue(p_queue_id bigint) RETURNS void LANGUAGE sql
 RETURN pg_advisory_xact_lock(braid.queue_lock_key(p_queue_id));
-
--- A sequence that adds up the microseconds which a queue's producers have waited for lane locks.
--- Two lanes can lose each other's update, so it may read a little low.
-CREATE OR REPLACE FUNCTION braid.lock_wait_sequence(p_queue_id bigint) RETURNS text LANGUAGE sql IMMUTABLE
-RETURN 'braid.waited_' || to_hex(p_queue_id);
-
-CREATE OR REPLACE FUNCTION braid.lock_lanes(p_lanes bigint[]) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  v_lane   bigint;
-  v_since  timestamptz;
-  v_waited regclass;
-BEGIN
-  IF cardinality(p_lanes) > 1 THEN
-    p_lanes := ARRAY(SELECT DISTINCT lane FROM unnest(p_lanes) lane ORDER BY lane);
-  END IF;
-  FOREACH v_lane IN ARRAY p_lanes LOOP
-    CONTINUE WHEN pg_try_advisory_xact_lock(braid.lane_lock_key(v_lane));
-    v_waited := to_regclass(braid.lock_wait_sequence(braid.lane_queue(v_lane)));
-    v_since := clock_timestamp();
-    PERFORM pg_advisory_xact_lock(braid.lane_lock_key(v_lane)),
-            setval(v_waited, coalesce(pg_sequence_last_value(v_waited), 1)
-                             + greatest(date_part('epoch', clock_timestamp() - v_since) * 1e6, 0)::bigint);
-  END LOOP;
-END $$;
 
 -- Opens each of Braid's own transactions. Slots fill and empty faster than statistics
 -- can follow, so plans are pinned to index probes; the caller's context bounds the time,

@@ -1,0 +1,147 @@
+-- Enqueueing jobs that have been validated. Each path describes a job in the same way: a lane, its options
+-- (see job_from), its bytes, and its conditions, which are null unless it is for later or is unique.
+
+-- Takes a fingerprint for a job, or returns the job that has it.
+-- Locks: the fingerprint's row either way, so that a claim can tell that a duplicate was
+--        dropped by a transaction whose writes the job could not see yet.
+CREATE OR REPLACE FUNCTION braid.take_fingerprint(p_fingerprint bytea, p_job bigint, p_period interval) RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  v_now timestamptz := braid.now();
+BEGIN
+  INSERT INTO braid.fingerprints AS f (fingerprint, job_id, expires_at)
+  VALUES (p_fingerprint, p_job, date_bin(p_period, v_now, '1970-01-01 00:00+00') + extract(epoch FROM p_period) * interval '1 second')
+  ON CONFLICT (fingerprint) DO UPDATE SET job_id = EXCLUDED.job_id, expires_at = EXCLUDED.expires_at
+  WHERE f.expires_at <= v_now OR EXISTS (SELECT FROM braid.spent_fingerprints s WHERE s.job_id = f.job_id);
+  IF FOUND THEN
+    RETURN p_job;
+  END IF;
+  RETURN (SELECT f.job_id FROM braid.fingerprints f WHERE f.fingerprint = p_fingerprint);
+END $$;
+
+-- Clients validate their jobs. This refuses what only the database knows to be wrong, and
+-- whatever would take a pack out of its own lane or ids.
+CREATE OR REPLACE FUNCTION braid.check_pack(p_queue text, p_priority integer, p_shard integer, p_size integer, p_keyed boolean)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  IF NOT (p_size BETWEEN 1 AND 100 AND p_priority BETWEEN 1 AND 4 AND p_shard BETWEEN 0 AND 63) THEN
+    RAISE invalid_parameter_value USING MESSAGE = 'a pack''s size, priority or shard is out of range';
+  END IF;
+  PERFORM braid.check_strict_priority(p_queue, m.strict, p_keyed, p_priority) FROM braid.queue_meta m WHERE m.queue = p_queue;
+END $$;
+
+-- Keeps a pack out of the ring if it is a duplicate or is for later. Returns the id of the job that
+-- exists or of the first that it scheduled, or null if the pack is ready after all.
+-- p_conditions may have run_at or delay, and a fingerprint in hex with its period.
+CREATE OR REPLACE FUNCTION braid.divert(
+  p_conditions jsonb, p_id bigint, p_queue text, p_priority integer, p_shard integer, p_options jsonb,
+  p_args bytea, p_arg_ends integer[], p_keys bytea, p_key_ends integer[], p_key_hashes integer[])
+RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  v_now    timestamptz := braid.now();
+  v_run_at timestamptz := coalesce((p_conditions ->> 'run_at')::timestamptz, v_now + (p_conditions ->> 'delay')::interval);
+  v_id     bigint := CASE WHEN p_conditions ? 'fingerprint' THEN braid.take_fingerprint(
+                       decode(p_conditions ->> 'fingerprint', 'hex'), p_id, (p_conditions ->> 'period')::interval) ELSE p_id END;
+BEGIN
+  IF v_id <> p_id THEN
+    RETURN v_id;
+  ELSIF v_run_at > v_now THEN
+    INSERT INTO braid.deferred_jobs (id, queue, state, run_at, job)
+    SELECT p_id + i, p_queue, 'scheduled', v_run_at, braid.job_from(
+             p_id => p_id + i, p_queue => p_queue, p_priority => p_priority, p_shard => p_shard,
+             p_args => braid.packed_item(p_args, p_arg_ends, i), p_key => braid.packed_item(p_keys, p_key_ends, i),
+             p_key_hash => p_key_hashes[i + 1], p_enqueued_at => v_now, p_options => coalesce(p_options -> i, p_options -> 0))
+    FROM generate_series(0, cardinality(p_arg_ends) - 1) i;
+    RETURN v_id;
+  END IF;
+  RETURN NULL;
+END $$;
+
+-- Enqueues a pack that has been routed. The shard is null unless its jobs are ready.
+CREATE OR REPLACE FUNCTION braid.enqueue_pack(
+  p_queue text, p_priority integer, p_shard integer, p_width integer, p_options jsonb, p_conditions jsonb,
+  p_args bytea, p_arg_ends integer[], p_keys bytea, p_key_ends integer[], p_key_hashes integer[],
+  OUT id bigint, OUT duplicate boolean, OUT shard integer)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  v_slot smallint := braid.current_slot();
+  v_id   bigint := nextval('braid.pack_ids');
+BEGIN
+  IF p_priority <> 2 OR p_shard NOT BETWEEN 0 AND 63 OR cardinality(p_arg_ends) NOT BETWEEN 1 AND 100 THEN
+    PERFORM braid.check_pack(p_queue, p_priority, p_shard, cardinality(p_arg_ends), p_keys IS NOT NULL);
+  END IF;
+  IF p_conditions IS NOT NULL THEN
+    id := braid.divert(
+      p_conditions => p_conditions, p_id => v_id, p_queue => p_queue, p_priority => p_priority, p_shard => p_shard, p_options => p_options,
+      p_args => p_args, p_arg_ends => p_arg_ends, p_keys => p_keys, p_key_ends => p_key_ends, p_key_hashes => p_key_hashes);
+    IF id IS NOT NULL THEN
+      duplicate := id <> v_id;
+      RETURN;
+    END IF;
+  END IF;
+  id := braid.write_pack(
+    p_slot => v_slot, p_id => v_id, p_lane => braid.lane_id(p_queue, p_priority, p_shard), p_queue => p_queue,
+    p_priority => p_priority, p_shard => p_shard, p_width => p_width, p_options => p_options,
+    p_args => p_args, p_arg_ends => p_arg_ends, p_keys => p_keys, p_key_ends => p_key_ends, p_key_hashes => p_key_hashes);
+  duplicate := false;
+  shard := p_shard;
+END $$;
+
+-- Routes one job and enqueues it. p_pick is its key's reduced hash, or with no key the producer's rotor.
+CREATE OR REPLACE FUNCTION braid.enqueue_job(
+  p_queue text, p_priority integer, p_pick integer, p_options jsonb, p_conditions jsonb, p_args bytea, p_key bytea,
+  OUT id bigint, OUT duplicate boolean, OUT shard integer)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  v_width integer := coalesce((SELECT m.enqueue_shards FROM braid.queue_meta m WHERE m.queue = p_queue), 1);
+  v_job   record := braid.enqueue_pack(
+    p_queue => p_queue, p_priority => p_priority, p_shard => p_pick % v_width, p_width => CASE WHEN p_key IS NOT NULL THEN v_width END,
+    p_options => p_options, p_conditions => p_conditions, p_args => p_args, p_arg_ends => ARRAY[length(p_args)], p_keys => p_key,
+    p_key_ends => CASE WHEN p_key IS NOT NULL THEN ARRAY[length(p_key)] END,
+    p_key_hashes => CASE WHEN p_key IS NOT NULL THEN ARRAY[p_pick] END);
+BEGIN
+  id := v_job.id;
+  duplicate := v_job.duplicate;
+  shard := v_job.shard;
+END $$;
+
+-- Enqueues packs that a client has routed. The headers describe the packs, and the body is
+-- each pack's arguments followed by its keys: two scalars, which any driver can send.
+-- p_widths maps queues to the widths they were routed by. If one is stale, nothing is written
+-- and the rows name the current widths. Otherwise there is a row for each pack.
+CREATE OR REPLACE FUNCTION braid.enqueue_packs(p_headers json, p_body bytea, p_widths json)
+RETURNS TABLE (id bigint, duplicate boolean, shard integer, stale_queue text, width smallint)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  h      record;
+  v_pack record;
+  v_read integer := 0;
+  v_args integer;
+  v_keys integer;
+BEGIN
+  RETURN QUERY
+  SELECT NULL::bigint, false, NULL::integer, w.key, m.width
+  FROM json_each_text(p_widths) w,
+       LATERAL (SELECT coalesce((SELECT m.enqueue_shards FROM braid.queue_meta m WHERE m.queue = w.key), 1::smallint) AS width OFFSET 0) m
+  WHERE m.width <> w.value::smallint;
+  IF FOUND THEN
+    RETURN;
+  END IF;
+
+  FOR h IN SELECT * FROM json_to_recordset(p_headers) AS (
+    queue text, priority integer, shard integer, width integer, options jsonb, conditions jsonb,
+    arg_ends integer[], key_ends integer[], key_hashes integer[])
+  LOOP
+    v_args := coalesce(h.arg_ends[cardinality(h.arg_ends)], 0);
+    v_keys := h.key_ends[cardinality(h.arg_ends)];
+    v_pack := braid.enqueue_pack(
+      p_queue => h.queue, p_priority => h.priority, p_shard => h.shard, p_width => h.width, p_options => h.options,
+      p_conditions => h.conditions, p_args => substr(p_body, v_read + 1, v_args), p_arg_ends => h.arg_ends,
+      p_keys => substr(p_body, v_read + v_args + 1, v_keys), p_key_ends => h.key_ends, p_key_hashes => h.key_hashes);
+    v_read := v_read + v_args + coalesce(v_keys, 0);
+    id := v_pack.id;
+    duplicate := v_pack.duplicate;
+    shard := v_pack.shard;
+    RETURN NEXT;
+  END LOOP;
+END $$;

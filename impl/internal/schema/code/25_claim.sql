@@ -1,0 +1,171 @@
+-- A claim opens its queue, chooses lanes, and takes runs from them; a strict queue admits each run's keys.
+
+-- How many jobs a rate-limited queue may start now. The burst defaults to a tenth of a second's worth.
+CREATE OR REPLACE FUNCTION braid.rate_tokens(m braid.queue_meta, p_now timestamptz) RETURNS double precision LANGUAGE sql STABLE
+RETURN least(coalesce(m.rate_burst, ceil(m.rate_limit / 10)),
+             (SELECT b.tokens + m.rate_limit * greatest(date_part('epoch', p_now - b.counted_at), 0)
+              FROM braid.rate_buckets b WHERE b.queue = m.queue));
+
+-- Takes a token for each job. Returns how many microseconds the next is away, or null if there is one.
+-- Locks: the caller holds the queue's, exclusively.
+CREATE OR REPLACE FUNCTION braid.spend_tokens(m braid.queue_meta, p_now timestamptz, p_jobs integer) RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  v_tokens double precision := braid.rate_tokens(m, p_now) - p_jobs;
+BEGIN
+  IF p_jobs > 0 THEN
+    INSERT INTO braid.rate_buckets (queue, tokens, counted_at) VALUES (m.queue, v_tokens, p_now)
+    ON CONFLICT (queue) DO UPDATE SET tokens = EXCLUDED.tokens, counted_at = EXCLUDED.counted_at;
+  END IF;
+  RETURN CASE WHEN v_tokens < 1 THEN ceil((1 - v_tokens) / m.rate_limit * 1e6) END;
+END $$;
+
+-- Takes a claim's locks, places what has arrived, and brings the queue's keys up to date.
+-- again_us, if not null, is how soon another claim may find more than this one can.
+-- Locks: the gate; the queue's lock; its place lock, tried.
+CREATE OR REPLACE FUNCTION braid.open_queue(
+  p_queue text, p_queue_id bigint, p_max integer, OUT meta braid.queue_meta, OUT is_open boolean, OUT again_us bigint)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  v_exclusive boolean;
+BEGIN
+  -- A demoted primary gets no new jobs, so an empty claim there would hide the demotion.
+  IF current_setting('transaction_read_only') = 'on' THEN
+    RAISE read_only_sql_transaction USING MESSAGE = 'cannot claim on a server that is read-only';
+  END IF;
+  SELECT * INTO meta FROM braid.queue_meta m WHERE m.queue = p_queue;
+  IF meta.paused THEN
+    is_open := false;
+    RETURN;
+  END IF;
+  v_exclusive := meta."strict" IS TRUE OR meta.rate_limit IS NOT NULL
+                 OR EXISTS (SELECT FROM braid.key_holders h WHERE h.queue_id = p_queue_id);
+  PERFORM braid.enter_gate(),
+          CASE WHEN v_exclusive THEN braid.lock_queue(p_queue_id)
+               ELSE pg_advisory_xact_lock_shared(braid.queue_lock_key(p_queue_id)) END;
+  again_us := CASE WHEN NOT braid.try_place_lock(p_queue_id) THEN 2000 WHEN braid.place(p_queue_id, greatest(p_max, 256)) THEN 0 END;
+
+  is_open := true;
+  IF meta."strict" THEN
+    IF EXISTS (SELECT FROM braid.key_releases r WHERE r.queue_id = p_queue_id) THEN
+      PERFORM braid.release_keys(p_queue_id, '{}', '{}');
+    END IF;
+  -- Looked at again under the lock: a strict claim may have parked jobs meanwhile.
+  ELSIF EXISTS (SELECT FROM braid.key_holders h WHERE h.queue_id = p_queue_id) THEN
+    is_open := CASE WHEN v_exclusive AND NOT EXISTS (SELECT FROM braid.queue_meta m WHERE m.queue = p_queue AND m.strict)
+                    THEN NOT braid.dissolve_lines(p_queue_id) ELSE false END;
+    again_us := CASE WHEN is_open THEN again_us ELSE 0 END;
+  END IF;
+END $$;
+
+-- The lanes that have work, in the order that a claim tries them: the release lane; then by aged priority, by the
+-- age of their heads, by priority, and by how few turns they have had in this claim.
+-- Keeps: NoStarvation, Drains: it looks at every lane that exists, whatever the width is now.
+CREATE OR REPLACE FUNCTION braid.choose_lanes(p_queue_id bigint, p_aging interval, p_now timestamptz, p_turns bigint[])
+RETURNS SETOF bigint LANGUAGE sql STABLE
+BEGIN ATOMIC
+  SELECT h.lane FROM braid.lane_heads h WHERE h.lane BETWEEN p_queue_id AND p_queue_id + 511
+  ORDER BY h.lane <> p_queue_id,
+           greatest(1, braid.lane_priority(h.lane) - greatest(0, floor(
+             date_part('epoch', p_now - h.published_at) / date_part('epoch', coalesce(p_aging, '60 seconds'))))),
+           h.published_at, braid.lane_priority(h.lane), coalesce(cardinality(array_positions(p_turns, h.lane)), 0), h.lane;
+END;
+
+-- The row type of a claim's answer: a pack that it took jobs from, those from first_seq to last_seq less the skipped.
+-- A last row with only again_us says that claiming again that soon may find more.
+CREATE OR REPLACE VIEW braid.claimed_pack AS
+SELECT NULL::bigint AS again_us, r.lane, r.slot, r.last_seq AS receipt_seq, r.first_seq AS pack_seq, r.first_seq, r.last_seq,
+       NULL::bigint[] AS skipped, p.id AS first_id, p.job_ids, p.priority, p.shard, p.args, p.arg_ends, p.keys, p.key_ends, p.options,
+       false AS holds_keys, NULL::bigint AS waited_us
+FROM braid.ranges r, braid.packs p WHERE false;
+
+-- Claims up to p_max jobs of a queue.
+-- Locks: open_queue's; then the claim lock of each lane that it takes from, tried.
+CREATE OR REPLACE FUNCTION braid.claim(p_queue text, p_max integer, p_lease interval, p_worker text, p_token bigint)
+RETURNS SETOF braid.claimed_pack
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  v_queue_id bigint := braid.queue_id(p_queue);
+  v_queue    record := braid.open_queue(p_queue, v_queue_id, p_max);
+  v_meta     braid.queue_meta := v_queue.meta;
+  v_now      timestamptz := braid.now();
+  v_lane     bigint;
+  v_run      record;
+  v_taken    integer := 0;
+  v_passed   integer := 0;
+  v_bytes    integer := 16 * 1024 * 1024;
+  v_held     boolean;
+  v_before   integer;
+  v_ahead    integer;
+  v_turns    bigint[];
+  v_turn_end integer;
+  v_last     braid.claimed_pack;
+BEGIN
+  IF v_meta.rate_limit IS NOT NULL THEN
+    p_max := least(p_max, floor(braid.rate_tokens(v_meta, v_now)));
+  END IF;
+
+  <<rounds>>
+  WHILE v_queue.is_open AND v_taken < p_max LOOP
+    v_held := false;
+    v_before := v_taken + v_passed;
+    FOR v_lane IN SELECT * FROM braid.choose_lanes(v_queue_id, v_meta.aging, v_now, v_turns) LOOP
+      IF NOT pg_try_advisory_xact_lock(braid.claim_lock_key(v_lane)) THEN
+        v_last.again_us := 2000;
+        -- What waits in the release lane is older than the rest of its key.
+        EXIT rounds WHEN v_lane = v_queue_id;
+        CONTINUE;
+      END IF;
+      v_ahead := 0;
+      -- A long stretch of one strict lane repeats its keys, and would be parked while other lanes have free ones.
+      -- So lanes take turns, which lengthen while nothing is parked.
+      v_turn_end := CASE WHEN v_meta."strict" AND v_lane <> v_queue_id
+                         THEN least(p_max, v_taken + 256 + CASE v_passed WHEN 0 THEN v_taken * 2 ELSE 0 END) ELSE p_max END;
+      LOOP
+        v_run := braid.take_run(
+          p_queue => p_queue, p_meta => v_meta, p_lane => v_lane, p_want => v_turn_end - v_taken, p_ahead => v_ahead,
+          p_max_bytes => v_bytes, p_lease => p_lease, p_worker => p_worker, p_token => p_token);
+        IF v_run.taken > 0 THEN
+          RETURN QUERY
+          SELECT NULL::bigint, v_lane, r.slot, v_run.last_seq, r.first_seq, greatest(r.first_seq, v_run.first_seq),
+                 least(r.last_seq, v_run.last_seq),
+                 CASE WHEN v_run.taken < v_run.size THEN braid.ended_places(r.slot, v_lane, r.first_seq, r.last_seq) END,
+                 coalesce(p.job_id, p.id), p.job_ids, p.priority, p.shard, p.args, p.arg_ends, p.keys, p.key_ends, p.all_options,
+                 v_meta."strict" IS TRUE, (date_part('epoch', v_now - r.published_at) * 1e6)::bigint
+          FROM (SELECT * FROM braid.ranges r
+                WHERE r.slot = v_run.slot AND r.lane = v_lane AND r.last_seq >= v_run.first_seq AND r.last_seq < v_run.last_seq + 100
+                  AND r.first_seq <= v_run.last_seq ORDER BY r.last_seq OFFSET 0) r,
+               LATERAL (SELECT p.*, braid.pack_options(p) AS all_options FROM braid.packs p
+                        WHERE p.slot = v_run.slot AND p.id = r.pack LIMIT 1) p
+          ORDER BY r.last_seq;
+        END IF;
+        v_taken := v_taken + v_run.taken;
+        v_passed := v_passed + v_run.size - v_run.taken - v_run.packed;
+        v_bytes := v_bytes - v_run.bytes;
+        EXIT rounds WHEN v_taken >= p_max;
+        IF v_bytes <= 0 OR v_passed >= 5000 OR v_run.stop = 'changed' THEN
+          v_last.again_us := 0;
+          EXIT rounds;
+        END IF;
+        EXIT WHEN v_run.stop IS NOT NULL;
+        v_ahead := CASE WHEN v_meta."strict" AND v_run.taken = 0 THEN least(v_run.size * 4, 2000 + v_run.packed, 10000) ELSE 0 END;
+        IF v_taken = v_turn_end THEN
+          v_turns := v_turns || v_lane;
+          CONTINUE rounds;
+        END IF;
+      END LOOP;
+      v_held := v_held OR v_run.stop = 'held';
+    END LOOP;
+    EXIT WHEN NOT v_held;
+    IF v_taken + v_passed = v_before THEN
+      v_last.again_us := 2000;
+      EXIT;
+    END IF;
+  END LOOP;
+
+  v_last.again_us := coalesce(CASE WHEN v_meta.rate_limit IS NOT NULL AND v_queue.is_open THEN braid.spend_tokens(v_meta, v_now, v_taken) END,
+                              least(v_last.again_us, v_queue.again_us));
+  IF v_last.again_us IS NOT NULL THEN
+    RETURN NEXT v_last;
+  END IF;
+END $$;

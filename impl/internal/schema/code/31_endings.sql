@@ -1,0 +1,68 @@
+-- A job ends here and nowhere else: completed, cancelled, dead, or discarded once dead.
+
+-- Takes their keys from jobs that end or leave their queue, queue by queue in lock order. In a caller's transaction,
+-- which must not take a queue's lock, it leaves a record that the next claim, release or upkeep applies.
+CREATE OR REPLACE FUNCTION braid.free_keys(p_ids bigint[], p_queues text[], p_keys bytea[], p_in_callers_tx boolean DEFAULT false)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  q record;
+BEGIN
+  FOR q IN
+    SELECT braid.queue_id(j.queue) AS id, array_agg(j.key) AS keys, array_agg(j.id) AS jobs
+    FROM unnest(p_ids, p_queues, p_keys) j(id, queue, key) WHERE j.key IS NOT NULL GROUP BY j.queue ORDER BY 1
+  LOOP
+    IF p_in_callers_tx THEN
+      INSERT INTO braid.key_releases (queue_id, job_id, key)
+      SELECT h.queue_id, h.job_id, h.key FROM unnest(q.keys) k(key),
+             LATERAL (SELECT * FROM braid.key_holders h WHERE h.queue_id = q.id AND h.key = k.key LIMIT 1) h
+      WHERE h.job_id = ANY (q.jobs);
+    ELSE
+      PERFORM braid.release_keys(q.id, q.keys, q.jobs);
+    END IF;
+  END LOOP;
+END $$;
+
+-- Gives up whatever the stored rows say that these jobs hold. A dead job keeps its key unless its queue moves on.
+-- Keeps: StrictKeys.
+CREATE OR REPLACE FUNCTION braid.end_jobs(
+  p_ids bigint[], p_queues text[], p_keys bytea[], p_dead bigint[] DEFAULT NULL, p_in_callers_tx boolean DEFAULT false)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  -- One for a period counts whatever becomes of its job.
+  INSERT INTO braid.spent_fingerprints (job_id)
+  SELECT f.job_id FROM braid.fingerprints f WHERE f.job_id = ANY (p_ids) AND f.expires_at IS NULL
+  ON CONFLICT DO NOTHING;
+
+  IF cardinality(p_dead) > 0 THEN
+    p_keys := ARRAY(
+      SELECT CASE WHEN j.id <> ALL (p_dead) OR (SELECT m.move_on FROM braid.queue_meta m WHERE m.queue = j.queue) THEN j.key END
+      FROM unnest(p_ids, p_queues, p_keys) j(id, queue, key));
+  END IF;
+  PERFORM braid.free_keys(p_ids, p_queues, p_keys, p_in_callers_tx);
+END $$;
+
+-- Ends jobs that are at hand, each in its state, and stores those that no lane's outcome speaks for:
+-- the dead, and with p_aside the completed and the cancelled.
+CREATE OR REPLACE FUNCTION braid.end_records(p_jobs braid.job_record[], p_states text[], p_aside boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  j      braid.job_record;
+  v_at   integer := 0;
+  v_dead bigint[];
+BEGIN
+  FOREACH j IN ARRAY p_jobs LOOP
+    v_at := v_at + 1;
+    IF p_states[v_at] = 'dead' THEN
+      j.shard := NULL;
+      j.unique_until := NULL;
+      INSERT INTO braid.dlq_entries (id, queue, died_at, job) VALUES (j.id, j.queue, braid.now(), j);
+      v_dead := v_dead || j.id;
+    ELSIF p_aside THEN
+      INSERT INTO braid.finished_jobs (id, state, ended_at, job) VALUES (j.id, p_states[v_at], braid.now(), j);
+    END IF;
+  END LOOP;
+  PERFORM braid.end_jobs(array_agg(e.id), array_agg(e.queue), array_agg(e.key), v_dead) FROM unnest(p_jobs) e HAVING count(*) > 0;
+END $$;
+
+CREATE OR REPLACE FUNCTION braid.bury(p_jobs braid.job_record[]) RETURNS void LANGUAGE sql
+RETURN braid.end_records(p_jobs, array_fill('dead'::text, ARRAY[cardinality(p_jobs)]), false);

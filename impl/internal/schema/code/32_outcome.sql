@@ -1,0 +1,135 @@
+-- A worker's say on its attempts.
+-- Keeps: OneOutcome. An outcome needs the lease's receipt, and must win the primary key of outcomes.
+-- Leases arrive in lane and place order, as leased_runs describes. Each function returns the lost ones.
+
+-- Action: Complete.
+CREATE OR REPLACE FUNCTION braid.complete(
+  p_lanes bigint[], p_firsts bigint[], p_lasts bigint[], p_receipts bigint[], p_tokens bigint[], p_count integer)
+RETURNS TABLE (lane bigint, lane_seq bigint)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  v_now     timestamptz := braid.now();
+  v_written integer;
+  v_lanes   bigint[];
+  v_seqs    bigint[];
+  v_tied    boolean;
+BEGIN
+  PERFORM braid.enter_gate();
+  BEGIN
+    -- Nearly every batch wins whole, and a plain insert costs a third less than one that expects conflicts.
+    WITH leased AS MATERIALIZED (
+      SELECT * FROM braid.leased_runs(p_lanes, p_firsts, p_lasts, p_receipts, p_tokens)
+    ), written AS (
+      INSERT INTO braid.outcomes (lane, lane_seq, ended_at, outcome, slot)
+      SELECT l.lane, generate_series(l.first_seq, l.last_seq), v_now, 'completed', l.slot FROM leased l)
+    SELECT coalesce(sum(l.last_seq - l.first_seq + 1), 0), bool_or(l.has_ties) INTO v_written, v_tied FROM leased l;
+    IF v_written < p_count THEN
+      RAISE unique_violation;
+    END IF;
+  EXCEPTION WHEN unique_violation THEN
+    WITH won AS (
+      INSERT INTO braid.outcomes AS o (lane, lane_seq, ended_at, outcome, slot)
+      SELECT e.lane, e.lane_seq, v_now, 'completed', e.slot
+      FROM braid.leased_entries(p_lanes, p_firsts, p_lasts, p_receipts, p_tokens) e
+      ON CONFLICT DO NOTHING RETURNING o.lane, o.lane_seq)
+    SELECT array_agg(won.lane), array_agg(won.lane_seq) INTO v_lanes, v_seqs FROM won;
+    RETURN QUERY
+    SELECT l.lane, generate_series(l.first_seq, l.last_seq) FROM unnest(p_lanes, p_firsts, p_lasts) l(lane, first_seq, last_seq)
+    EXCEPT SELECT * FROM unnest(v_lanes, v_seqs);
+    p_lanes := v_lanes;
+    p_firsts := v_seqs;
+    p_lasts := v_seqs;
+    v_tied := v_lanes IS NOT NULL;
+  END;
+
+  IF EXISTS (SELECT FROM braid.callbacks) THEN
+    PERFORM braid.void_callbacks(p_lanes, p_firsts, p_lasts);
+  END IF;
+  -- A receipt says whether any of its jobs holds anything, which spares ordinary jobs a read of their packs.
+  IF v_tied THEN
+    PERFORM braid.end_jobs(array_agg(e.job_id), array_agg(e.queue), array_agg(e.key))
+    FROM unnest(p_lanes, p_firsts, p_lasts) l(lane, first_seq, last_seq), braid.entries(l.lane, l.first_seq, l.last_seq) e;
+  END IF;
+END $$;
+
+-- Actions: Fail, FailPermanently, Snooze, Wait.
+-- Each run is one lease, with a verdict: 'retried', 'snoozed',
+-- 'dead' or 'waiting'. A retry with a delay of -1 takes the default backoff, and one with no attempt left dies.
+CREATE OR REPLACE FUNCTION braid.fail(
+  p_lanes bigint[], p_seqs bigint[], p_receipts bigint[], p_tokens bigint[],
+  p_verdicts text[], p_delays_us bigint[], p_errors text[])
+RETURNS TABLE (lane bigint, lane_seq bigint)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  e         record;
+  j         braid.job_record;
+  v_outcome braid.outcome;
+  v_error   text;
+  v_token   text;
+  v_won     boolean[] := array_fill(false, ARRAY[cardinality(p_lanes)]);
+  v_dead    braid.job_record[] := '{}';
+BEGIN
+  PERFORM braid.enter_gate();
+  FOR e IN
+    SELECT l.*, n.job FROM braid.leased_entries(p_lanes, p_seqs, p_seqs, p_receipts, p_tokens) l,
+                           braid.entries(l.lane, l.lane_seq, l.lane_seq) n
+    ORDER BY l.run
+  LOOP
+    j := e.job;
+    v_outcome := p_verdicts[e.run];
+    v_error := p_errors[e.run];
+    v_token := (SELECT c.token FROM braid.callbacks c WHERE c.lane = e.lane AND c.lane_seq = e.lane_seq);
+    IF v_outcome = 'waiting' AND v_token IS NULL THEN
+      v_outcome := 'dead';
+      v_error := 'the handler returned Wait without calling Callback, so nothing could wake the job';
+    ELSIF v_outcome = 'retried' AND j.attempts + 1 >= j.max_attempts THEN
+      v_outcome := 'dead';
+    END IF;
+    INSERT INTO braid.outcomes (lane, lane_seq, ended_at, outcome, slot)
+    VALUES (e.lane, e.lane_seq, braid.now(), v_outcome, e.slot) ON CONFLICT DO NOTHING;
+    CONTINUE WHEN NOT FOUND;
+    v_won[e.run] := true;
+
+    IF v_outcome IN ('retried', 'dead') THEN
+      j := braid.charge_attempt(j, v_error, false);
+    END IF;
+    IF v_outcome <> 'waiting' AND v_token IS NOT NULL THEN
+      PERFORM braid.void_callback(v_token);
+      v_token := NULL;
+    END IF;
+    IF v_outcome = 'dead' THEN
+      v_dead := v_dead || j;
+    ELSE
+      PERFORM braid.defer(j, coalesce(nullif(p_delays_us[e.run], -1) * interval '1 microsecond', braid.backoff(j.attempts)), v_token);
+    END IF;
+  END LOOP;
+  IF cardinality(v_dead) > 0 THEN
+    PERFORM braid.bury(v_dead);
+  END IF;
+  RETURN QUERY SELECT l.lane, l.lane_seq FROM unnest(p_lanes, p_seqs, v_won) l(lane, lane_seq, won) WHERE NOT l.won;
+END $$;
+
+-- Action: Extend.  A lease never runs past its deadline: one lease length after the job's time limit.
+CREATE OR REPLACE FUNCTION braid.extend(p_lanes bigint[], p_firsts bigint[], p_lasts bigint[], p_receipts bigint[], p_tokens bigint[])
+RETURNS TABLE (lane bigint, lane_seq bigint)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  v_now timestamptz;
+BEGIN
+  PERFORM braid.enter_gate();
+  v_now := braid.now();
+  INSERT INTO braid.leases (lane, lane_seq, job_id, expires_at)
+  SELECT l.lane, l.lane_seq, e.job_id, least(v_now, l.claimed_at + (e.options -> 'timeout_us')::bigint * interval '1 microsecond') + l.lease
+  FROM braid.leased_entries(p_lanes, p_firsts, p_lasts, p_receipts, p_tokens) l,
+       braid.open_entries(l.lane, l.lane_seq, l.lane_seq) e
+  ORDER BY l.lane, l.lane_seq
+  ON CONFLICT ON CONSTRAINT leases_pkey DO UPDATE SET expires_at = EXCLUDED.expires_at;
+
+  -- A later statement, to see a rescue that the insert waited for.
+  RETURN QUERY
+  SELECT l.lane, generate_series(l.first_seq, l.last_seq) FROM unnest(p_lanes, p_firsts, p_lasts) l(lane, first_seq, last_seq)
+  EXCEPT
+  SELECT l.lane, l.lane_seq FROM braid.leased_entries(p_lanes, p_firsts, p_lasts, p_receipts, p_tokens) l,
+                                 braid.ended_between(l.slot, l.lane, l.lane_seq, l.lane_seq) e
+  WHERE e.ended = 0;
+END $$;

@@ -1,0 +1,46 @@
+-- Completes a job in its handler's transaction, or raises an error, which aborts it: 23505 if
+-- another outcome won, BR001 if the receipt is gone, 40001 if the snapshot cannot tell.
+-- The job is named by its id, queue and key, since a read of its pack would set SERIALIZABLE handlers against producers.
+-- Action: CompleteTx.
+-- Locks:  one slot's receipts, shared, so that no prune can remove the outcome that would beat this one.
+--         Reading through the parent table would lock, and so pin, all four.
+-- Runs:   in the caller's transaction, at any isolation level.
+CREATE OR REPLACE FUNCTION braid.complete_tx(
+  p_slot integer, p_lane bigint, p_seq bigint, p_receipt bigint, p_token bigint,
+  p_job bigint, p_queue text, p_key bytea)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+  c braid.receipts;
+BEGIN
+  CASE p_slot
+    WHEN 0 THEN SELECT * INTO c FROM braid.receipts_0 r WHERE r.lane = p_lane AND r.last_seq = p_receipt;
+    WHEN 1 THEN SELECT * INTO c FROM braid.receipts_1 r WHERE r.lane = p_lane AND r.last_seq = p_receipt;
+    WHEN 2 THEN SELECT * INTO c FROM braid.receipts_2 r WHERE r.lane = p_lane AND r.last_seq = p_receipt;
+    ELSE SELECT * INTO c FROM braid.receipts_3 r WHERE r.lane = p_lane AND r.last_seq = p_receipt;
+  END CASE;
+  IF (c.token = p_token AND c.first_seq <= p_seq) IS NOT TRUE THEN
+    LOCK TABLE braid.receipts IN ACCESS SHARE MODE; -- before the next snapshot is taken
+    SELECT * INTO c FROM braid.receipt_of(p_lane, p_seq) r WHERE r.token = p_token;
+    IF NOT FOUND THEN
+      -- pg_class is read through the snapshot; pg_relation_filenode is not.
+      IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') AND (
+           NOT EXISTS (SELECT FROM braid.lane_cursors l WHERE l.lane = p_lane AND l.claimed_seq >= p_seq)
+           OR EXISTS (SELECT FROM pg_partition_tree('braid.receipts') t JOIN pg_class k ON k.oid = t.relid
+                      WHERE t.isleaf AND k.relfilenode <> pg_relation_filenode(k.oid))) THEN
+        RAISE serialization_failure USING MESSAGE = 'this transaction''s snapshot is too old to see the lease; retry the transaction';
+      END IF;
+      RAISE SQLSTATE 'BR001' USING MESSAGE = 'the lease is lost';
+    END IF;
+  END IF;
+
+  INSERT INTO braid.outcomes (lane, lane_seq, ended_at, outcome, slot) VALUES (p_lane, p_seq, braid.now(), 'completed', c.slot);
+  -- From here on this transaction blocks the job's rescue, so it may not sit idle for longer than a lease.
+  PERFORM set_config('idle_in_transaction_session_timeout', least(
+            nullif(date_part('epoch', current_setting('idle_in_transaction_session_timeout')::interval), 0) * 1000,
+            greatest(date_part('epoch', c.expires_at - c.claimed_at) * 1000, 1000), 2e9)::integer::text, true);
+  PERFORM braid.void_callback(k.token) FROM braid.callbacks k WHERE k.lane = p_lane AND k.lane_seq = p_seq;
+  IF c.has_ties THEN
+    PERFORM braid.end_jobs(ARRAY[p_job], ARRAY[p_queue], ARRAY[p_key], p_in_callers_tx => true);
+  END IF;
+END $$;

@@ -1,0 +1,67 @@
+-- What operators read.
+
+-- A key as text; one that is not UTF-8 is shown with escapes.
+CREATE OR REPLACE FUNCTION braid.key_text(p_key bytea) RETURNS text
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN convert_from(p_key, 'UTF8');
+EXCEPTION WHEN character_not_in_repertoire THEN
+  RETURN encode(p_key, 'escape');
+END $$;
+
+CREATE OR REPLACE VIEW braid.jobs AS
+SELECT id, queue, (job).kind, convert_from((job).args, 'UTF8')::json AS args, (job).priority,
+       braid.key_text((job).key) AS ordering_key, (job).key AS ordering_key_bytes,
+       CASE WHEN state <> 'scheduled' THEN (job).shard END AS enqueue_shard, state, attempt, (job).max_attempts,
+       CASE WHEN braid.lane_priority(lane) > 0 THEN lane_seq END AS lane_seq, (job).timeout, (job).metadata, (job).errors,
+       (job).enqueued_at, run_at, ended_at
+FROM (SELECT j.id, j.queue, j.state, j.attempt, j.job, j.lane, j.lane_seq, j.run_at, j.ended_at FROM braid.lane_jobs j
+      WHERE j.lane_seq IS NOT NULL OR j.pack NOT IN (SELECT u.pack FROM braid.unplaced_packs u)
+      UNION ALL
+      SELECT j.job_id, u.queue, 'ready', coalesce((j.options -> 'attempts')::integer, 0), j.job, u.lane, u.first_seq + j.ordinal, u.published_at, NULL
+      FROM braid.unplaced_packs u, LATERAL (SELECT * FROM braid.packed_jobs j WHERE j.slot = u.slot AND j.pack = u.pack OFFSET 0) j
+      UNION ALL
+      SELECT j.id, j.queue, j.state, j.attempt, j.job, j.lane, j.lane_seq, j.run_at, j.ended_at FROM braid.side_jobs j) j;
+
+-- Priority 0 is a strict queue's release lane.
+CREATE OR REPLACE VIEW braid.lane_names AS
+SELECT lane, queue, braid.lane_priority(lane) AS priority, braid.lane_shard(lane) AS enqueue_shard FROM braid.lanes;
+
+-- How far each lane is written and claimed, by its places. lane_positions adds the packs that wait for one.
+CREATE OR REPLACE VIEW braid.placed_positions AS
+SELECT e.queue, e.lane, e.published_seq + 1 AS next_seq, h.head_seq, h.published_at
+FROM braid.lane_ends e LEFT JOIN LATERAL (SELECT * FROM braid.lane_heads h WHERE h.lane = e.lane LIMIT 1) h ON true;
+
+CREATE OR REPLACE VIEW braid.lane_positions AS
+SELECT l.queue, braid.lane_priority(l.lane) AS priority, braid.lane_shard(l.lane) AS enqueue_shard, max(l.next_seq) AS next_seq,
+       coalesce(min(l.head_seq), max(l.next_seq)) AS claim_seq, min(l.published_at) AS oldest_ready_at
+FROM (SELECT * FROM braid.placed_positions
+      UNION ALL SELECT u.queue, u.lane, u.last_seq + 1, u.first_seq, u.published_at FROM braid.unplaced_packs u) l
+WHERE braid.lane_priority(l.lane) > 0 GROUP BY l.queue, l.lane;
+
+CREATE OR REPLACE VIEW braid.queue_enqueue_heads AS
+SELECT queue, priority, enqueue_shard, next_seq FROM braid.lane_positions;
+
+CREATE OR REPLACE VIEW braid.queue_claim_heads AS
+SELECT queue, priority, enqueue_shard, claim_seq, oldest_ready_at FROM braid.lane_positions;
+
+CREATE OR REPLACE VIEW braid.ready_entries AS
+SELECT r.slot, r.queue, braid.lane_priority(r.lane) AS priority, braid.lane_shard(r.lane) AS enqueue_shard,
+       r.first_seq + j.ordinal AS lane_seq, j.job_id, r.published_at
+FROM (SELECT l.queue, r.lane, r.slot, r.pack, r.first_seq, r.published_at FROM braid.lanes l JOIN braid.ranges r USING (lane)
+      UNION ALL SELECT u.queue, u.lane, u.slot, u.pack, u.first_seq, u.published_at FROM braid.unplaced_packs u) r,
+     LATERAL (SELECT * FROM braid.packed_jobs j WHERE j.slot = r.slot AND j.pack = r.pack OFFSET 0) j;
+
+CREATE OR REPLACE VIEW braid.lease_claims AS
+SELECT c.slot, l.queue, l.priority, l.enqueue_shard, c.first_seq, c.last_seq, c.worker, c.claimed_at, c.expires_at
+FROM braid.lane_names l JOIN braid.receipts c USING (lane) WHERE c.token IS NOT NULL;
+
+-- It does not call entries, which would read the tables with the reader's own rights.
+CREATE OR REPLACE VIEW braid.done_entries AS
+SELECT o.slot, l.queue, l.priority, l.enqueue_shard, o.lane_seq,
+       (SELECT braid.packed_id(p, (o.lane_seq - r.first_seq)::integer)
+        FROM (SELECT * FROM braid.ranges r WHERE r.slot = o.slot AND r.lane = o.lane AND r.last_seq >= o.lane_seq
+              ORDER BY r.last_seq LIMIT 1) r
+        JOIN braid.packs p ON p.slot = r.slot AND p.id = r.pack WHERE r.first_seq <= o.lane_seq) AS job_id,
+       o.outcome::text, o.ended_at
+FROM braid.lane_names l JOIN braid.outcomes o USING (lane);

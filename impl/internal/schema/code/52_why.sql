@@ -1,0 +1,76 @@
+-- What stands between a job and its next run. Go puts it in words.
+
+-- For a ready job: what is ahead of it, and whether the width barrier holds it.
+CREATE OR REPLACE FUNCTION braid.place_facts(f braid.lane_jobs) RETURNS jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  v_head    record;
+  v_barrier bigint;
+  r         braid.ranges;
+BEGIN
+  SELECT coalesce(min(l.claim_seq) FILTER (WHERE own), (SELECT h.head_seq FROM braid.lane_heads h WHERE h.lane = f.lane)) AS head_seq,
+         min(l.next_seq) FILTER (WHERE own) AS next_seq, count(*) FILTER (WHERE NOT own AND l.claim_seq < l.next_seq) AS others
+  INTO v_head FROM braid.queue_lanes(f.queue) l, LATERAL (SELECT braid.lane_id(f.queue, l.priority, l.shard) = f.lane AS own) mine;
+  -- The job waits if its own range is held, or the one at its lane's head.
+  FOR r IN
+    SELECT g.* FROM unnest(ARRAY[v_head.head_seq, f.lane_seq]) seq, braid.ranges_between(f.lane, seq, seq) g WHERE g.width IS NOT NULL
+  LOOP
+    v_barrier := braid.width_barrier(f.lane, r.width);
+    EXIT WHEN r.place_order > v_barrier;
+    v_barrier := NULL;
+  END LOOP;
+  RETURN jsonb_build_object(
+    'ahead', greatest(coalesce(f.lane_seq, v_head.next_seq - 1) - v_head.head_seq, 0), 'released', braid.lane_priority(f.lane) = 0,
+    'held_width', CASE WHEN v_barrier IS NOT NULL THEN r.width END,
+    'starved', f.lane IN (SELECT braid.starved_lanes(f.queue)),
+    'other_lanes', v_head.others + (SELECT count(*) FROM braid.lane_heads h WHERE h.lane = braid.lane_queue(f.lane) AND h.lane <> f.lane));
+END $$;
+
+CREATE OR REPLACE FUNCTION braid.why(p_id bigint, OUT facts jsonb, OUT job braid.job_details)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  f          braid.lane_jobs;
+  v_meta     braid.queue_meta;
+  v_queue_id bigint;
+  v_holder   bigint;
+  v_now      timestamptz := braid.now();
+BEGIN
+  PERFORM braid.enter_gate();
+  SELECT * INTO f FROM braid.find_job(p_id);
+  IF NOT FOUND THEN
+    RETURN;
+  END IF;
+  f.lane_seq := braid.place_of(f);
+  job := braid.job_info(f, f.lane_seq);
+  v_queue_id := braid.queue_id(f.queue);
+  SELECT * INTO v_meta FROM braid.queue_meta m WHERE m.queue = f.queue;
+  v_holder := (SELECT h.job_id FROM braid.key_holders h WHERE h.queue_id = v_queue_id AND h.key = (f.job).key AND v_meta."strict");
+
+  SELECT jsonb_build_object(
+    'now', v_now, 'paused', v_meta.paused, 'rate_limit', v_meta.rate_limit,
+    'tokens', CASE WHEN v_meta.rate_limit IS NOT NULL THEN braid.rate_tokens(v_meta, v_now) END,
+    'workers', count(*), 'queue_workers', count(*) FILTER (WHERE f.queue = ANY (w.queues)),
+    'kind_workers', count(*) FILTER (WHERE f.queue = ANY (w.any_kind) OR f.queue = ANY (w.queues) AND (f.job).kind = ANY (w.kinds)),
+    'holder', v_holder, 'holder_state', (SELECT j.state FROM braid.find_job(v_holder) j),
+    'has_followers', EXISTS (SELECT FROM braid.blocked_jobs b WHERE b.queue_id = v_queue_id AND b.key = (f.job).key),
+    'fault', coalesce((SELECT d.fault FROM braid.deferred_jobs d WHERE d.id = p_id),
+                      (SELECT l.fault FROM braid.leases l WHERE l.lane = f.lane AND l.lane_seq = f.lane_seq AND f.state = 'running')))
+  INTO facts FROM braid.live_workers w;
+
+  IF f.state = 'ready' THEN
+    facts := facts || braid.place_facts(f);
+  ELSIF f.state = 'blocked' THEN
+    facts := facts || jsonb_build_object('ahead', (
+      SELECT least(coalesce(sum(b.size), 0) + p_id - f.pack, 10000) FROM braid.blocked_jobs me, LATERAL (
+        SELECT b.size FROM braid.blocked_jobs b WHERE b.queue_id = me.queue_id AND b.key = me.key AND b.stamp < me.stamp LIMIT 10000) b
+      WHERE me.id = f.pack));
+  ELSIF f.state = 'running' THEN
+    facts := facts || coalesce((
+      SELECT jsonb_build_object('worker', c.worker, 'claimed_at', c.claimed_at, 'expires_at', coalesce(
+               (SELECT l.expires_at FROM braid.leases l WHERE l.lane = f.lane AND l.lane_seq = f.lane_seq), c.expires_at))
+      FROM braid.receipt_of(f.lane, f.lane_seq) c), '{}');
+  ELSIF f.state = 'waiting' THEN
+    facts := facts || jsonb_build_object('answered', EXISTS (
+      SELECT FROM braid.deferred_jobs d JOIN braid.callbacks c ON c.token = d.callback WHERE d.id = p_id AND c.answer IS NOT NULL));
+  END IF;
+END $$;

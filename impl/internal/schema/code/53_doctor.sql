@@ -1,0 +1,107 @@
+-- What the doctor looks at, apart from the overview. Go judges it and puts it in words.
+
+-- Who holds the locks that others need: of a lane, of a queue or its places, of maintenance, or of a slot that is
+-- waiting to be pruned. A prepared transaction has no pid. Other roles' details need pg_read_all_stats.
+CREATE OR REPLACE FUNCTION braid.lock_holders()
+RETURNS TABLE (what text, queue text, priority integer, shard integer, slot integer,
+               transaction text, pid integer, application text, state text)
+LANGUAGE sql
+BEGIN ATOMIC
+  WITH held AS MATERIALIZED (
+    SELECT k.*, (k.classid::bigint << 32) | k.objid::bigint AS key FROM pg_locks k
+    WHERE k.granted AND k.database = (SELECT d.oid FROM pg_database d WHERE d.datname = current_database())
+  ), resting AS MATERIALIZED (
+    SELECT s.slot FROM braid.slot_sizes s WHERE s.slot <> pg_sequence_last_value('braid.ring') % 4 AND s.pack_bytes > 0
+  ), named (what, queue, lane, slot, transaction, pid) AS (
+    SELECT CASE WHEN h.key < 0 THEN 'claim' WHEN braid.lane_priority(l.lane) = 7 THEN 'queue' ELSE 'place' END,
+           q.queue, l.lane, 0, h.virtualtransaction, h.pid
+    FROM held h,
+         LATERAL (SELECT braid.lock_key(greatest(h.key, ~h.key)) AS lane) l,
+         LATERAL (SELECT n.queue FROM braid.lanes n
+                  WHERE n.lane BETWEEN braid.lane_queue(l.lane) AND braid.lane_queue(l.lane) + 511 LIMIT 1) q
+    WHERE h.locktype = 'advisory' AND h.objsubid = 1 AND h.mode = 'ExclusiveLock'
+    UNION
+    SELECT 'maintenance', '', 0, 0, h.virtualtransaction, h.pid FROM held h
+    WHERE h.locktype = 'advisory' AND h.objsubid = 2 AND h.classid = braid.lock_space()::oid AND h.objid = braid.lock_number(1)::oid
+    UNION
+    SELECT 'slot', '', 0, r.slot, h.virtualtransaction, h.pid FROM resting r, unnest(braid.ring_tables()) t, held h
+    WHERE h.relation = ('braid.' || t || '_' || r.slot::text)::regclass
+    UNION
+    SELECT 'backup', '', 0, r.slot, '', a.pid FROM resting r, pg_stat_activity a
+    WHERE a.datname = current_database() AND a.application_name LIKE 'pg_dump%')
+  SELECT n.what, n.queue, braid.lane_priority(n.lane), braid.lane_shard(n.lane), n.slot, n.transaction,
+         coalesce(n.pid, 0), coalesce(a.application_name, ''), coalesce(a.state, '')
+  FROM named n LEFT JOIN pg_stat_activity a ON a.pid = n.pid ORDER BY 1, 2, 3, 4, 5, 7;
+END;
+
+-- The resting slots that are long overdue because they have more unfinished packs than prune
+-- will carry, each with its oldest unfinished job.
+CREATE OR REPLACE FUNCTION braid.pinned_slots() RETURNS TABLE (slot smallint, job_id bigint, queue text, state text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  v_due timestamptz := braid.now() - greatest(10 * braid.keep_finished(), '1 minute');
+BEGIN
+  PERFORM braid.enter_gate();
+  RETURN QUERY
+  SELECT s.slot, (SELECT e.job_id FROM braid.entries(u.lane, u.lane_seq, u.lane_seq) e),
+         (SELECT l.queue FROM braid.lanes l WHERE l.lane = u.lane), u.state
+  FROM braid.slot_sizes s, LATERAL (
+    SELECT p.*, count(*) OVER () AS packs FROM (
+      SELECT DISTINCT ON (p.pack) * FROM (
+        (SELECT r.pack, r.lane, greatest(r.first_seq, c.claimed_seq + 1) AS lane_seq, 'ready' AS state
+         FROM braid.lanes_in_slot(s.slot) used,
+              LATERAL (SELECT * FROM braid.lane_cursors c WHERE c.lane = used LIMIT 1) c,
+              LATERAL (SELECT * FROM braid.ranges r WHERE r.slot = s.slot AND r.lane = c.lane AND r.last_seq > c.claimed_seq
+                       ORDER BY r.last_seq LIMIT 51) r
+         LIMIT 2000)
+        UNION ALL
+        SELECT r.pack, r.lane, l.lane_seq, 'running'
+        FROM (SELECT * FROM braid.leases l ORDER BY l.lane, l.lane_seq LIMIT 2000) l, braid.ranges_between(l.lane, l.lane_seq, l.lane_seq) r
+        WHERE r.slot = s.slot AND (SELECT e.ended = 0 FROM braid.ended_between(r.slot, r.lane, l.lane_seq, l.lane_seq) e)) p
+      ORDER BY p.pack, p.lane_seq) p
+    ORDER BY p.pack LIMIT 1) u
+  WHERE s.slot <> pg_sequence_last_value('braid.ring') % 4 AND u.packs > 50
+    AND (SELECT r.published_at FROM braid.ranges r WHERE r.slot = s.slot ORDER BY r.pack DESC LIMIT 1) < v_due;
+END $$;
+
+-- Of a lane's newest jobs: how many there are, how many the current width routed by key, and the commonest key.
+CREATE OR REPLACE FUNCTION braid.sample_keys(p_queue text, p_priority integer, p_shard integer, p_width integer)
+RETURNS TABLE (jobs bigint, keyed bigint, top_key bytea, top_jobs bigint)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  v_lane bigint := braid.lane_id(p_queue, p_priority, p_shard);
+BEGIN
+  PERFORM braid.enter_gate();
+  RETURN QUERY
+  SELECT (sum(count(*)) OVER ())::bigint, (sum(count(s.key)) OVER ())::bigint, s.key, count(s.key)
+  FROM (SELECT CASE WHEN p.width = p_width THEN j.key END AS key
+        FROM ((SELECT u.slot, u.pack FROM braid.unplaced_in(braid.lane_group(v_lane), NULL) u WHERE u.lane = v_lane ORDER BY u.last_seq DESC LIMIT 200)
+              UNION ALL
+              (SELECT r.slot, r.pack FROM braid.ranges r WHERE r.lane = v_lane ORDER BY r.last_seq DESC LIMIT 200)) r,
+             LATERAL (SELECT p.width FROM braid.packs p WHERE p.slot = r.slot AND p.id = r.pack LIMIT 1) p,
+             LATERAL (SELECT j.key FROM braid.packed_jobs j WHERE j.slot = r.slot AND j.pack = r.pack OFFSET 0) j
+        LIMIT 1000) s
+  GROUP BY s.key ORDER BY count(s.key) DESC LIMIT 1;
+END $$;
+
+CREATE OR REPLACE FUNCTION braid.sequences_behind() RETURNS TABLE (sequence text, last_value bigint, stored bigint)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM braid.enter_gate();
+  RETURN QUERY
+  SELECT m.sequence::text, coalesce(pg_sequence_last_value(m.sequence), 0), m.stored FROM braid.sequence_marks m
+  WHERE m.stored > coalesce(pg_sequence_last_value(m.sequence), 0);
+END $$;
+
+-- Jobs that maintenance failed on, and with no fault, the one that it is latest for, if by over a minute.
+CREATE OR REPLACE FUNCTION braid.neglected_jobs() RETURNS TABLE (job_id bigint, fault text, late_ns bigint) LANGUAGE sql
+BEGIN ATOMIC
+  (SELECT d.id, d.fault, 0 FROM braid.deferred_jobs d WHERE d.fault IS NOT NULL ORDER BY d.id LIMIT 10)
+  UNION ALL
+  (SELECT l.job_id, l.fault, 0 FROM (SELECT * FROM braid.leases l ORDER BY l.expires_at LIMIT 10000) l WHERE l.fault IS NOT NULL LIMIT 10)
+  UNION ALL
+  (SELECT d.id, '', braid.nanoseconds(braid.now() - d.run_at)
+   FROM unnest(ARRAY['scheduled', 'waiting']) s(state),
+        LATERAL (SELECT * FROM braid.deferred_jobs d WHERE d.state = s.state ORDER BY d.run_at LIMIT 1) d
+   WHERE d.run_at < braid.now() - interval '1 minute' ORDER BY d.run_at LIMIT 1);
+END;
