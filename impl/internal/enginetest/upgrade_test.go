@@ -128,15 +128,19 @@ func TestMigrateBehindAnOpenReaderLetsProducersPass(t *testing.T) {
 func TestAProducerIsNeverTheVictimOfAMigration(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t).impatient()
-	f.outdateCode()
-	producer := f.begin(pgx.ReadCommitted)
-	f.execIn(producer, `SELECT FROM braid.dlq_entries`)
-	wait := f.spawn(func() error { return f.Migrate(f.ctx) })
-	f.awaitBlocked(1) // it holds the tables that the producer needs next
-	f.execIn(producer, `SELECT braid.enqueue('q', 'k', '1')`)
-	f.must(producer.Commit(f.ctx))
-	f.must(wait())
-	f.wantClaim(1)
+	// A waiter looks for a deadlock only once, so in the second round the migration could not be the one to find it.
+	for round, timeouts := range []float64{0, 1.5} {
+		f.outdateCode()
+		producer := f.begin(pgx.ReadCommitted)
+		f.execIn(producer, `SELECT FROM braid.dlq_entries`)
+		wait := f.spawn(func() error { return f.Migrate(f.ctx) })
+		f.awaitBlocked(1) // it holds the tables that the producer needs next
+		f.execIn(producer, `SELECT pg_sleep_for(current_setting('deadlock_timeout')::interval * $1)`, timeouts)
+		f.execIn(producer, `SELECT braid.enqueue('q', 'k', to_json($1::integer))`, round)
+		f.must(producer.Commit(f.ctx))
+		f.must(wait())
+	}
+	f.wantClaim(0, 1)
 }
 
 func TestPrintedSQLLeavesMigrateNothingToDo(t *testing.T) {
