@@ -197,3 +197,13 @@ func TestMigrateClosesFunctionsThatRunAsTheOwner(t *testing.T) {
 	wantEqual(f, "open to all", queryAll[string](f, `SELECT proname FROM pg_proc
 		WHERE pronamespace = 'braid'::regnamespace AND prosecdef AND has_function_privilege('public', oid, 'EXECUTE')`), []string{"mine"})
 }
+
+func TestMigrateDropsSchema1sSequencesHoweverMany(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.exec(`DROP FUNCTION IF EXISTS braid.create_sequence`)
+	f.exec(queryOne[string](f, `SELECT string_agg('CREATE SEQUENCE braid.lane_' || to_hex(n::bigint << 40), ';') FROM generate_series(1, 600) n`))
+	f.exec(`CREATE SEQUENCE braid.lane_feed`)
+	f.must(f.Migrate(f.ctx))
+	wantEqual(f, "sequences", queryAll[string](f, `SELECT sequencename FROM pg_sequences WHERE sequencename LIKE 'lane\_%'`), []string{"lane_feed"})
+}
