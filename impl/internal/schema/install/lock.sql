@@ -31,10 +31,10 @@
             BEGIN
               v_until := clock_timestamp() + c_longest_try;
               -- In the order that empties the schema soonest: schema 1's door, the maintenance lock and the gate,
-              -- which workers take first, and queue_meta, which producers do.
+              -- which workers take first, and queue_meta, which producers do. Each lock has two numbers: schema 1's, and today's.
               FOREACH v_lock IN ARRAY ARRAY['LOCK TABLE braid.migrations',
-                                            'SELECT pg_advisory_xact_lock(braid.lock_space(), 1)',
-                                            'SELECT pg_advisory_xact_lock(braid.lock_space(), 2)',
+                                            'SELECT pg_advisory_xact_lock(braid.lock_space(), n) FROM unnest(ARRAY[1, 1651663201]) n',
+                                            'SELECT pg_advisory_xact_lock(braid.lock_space(), n) FROM unnest(ARRAY[2, 1651663202]) n',
                                             'LOCK TABLE braid.queue_meta']
                 || ARRAY(SELECT 'LOCK TABLE ' || c.oid::regclass FROM pg_class c
                          WHERE c.oid = ANY (v_relations) AND c.relkind <> 'S' ORDER BY c.relkind = 'v' DESC, c.oid)
