@@ -128,15 +128,19 @@ func TestMigrateBehindAnOpenReaderLetsProducersPass(t *testing.T) {
 func TestAProducerIsNeverTheVictimOfAMigration(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t).impatient()
-	f.outdateCode()
-	producer := f.begin(pgx.ReadCommitted)
-	f.execIn(producer, `SELECT FROM braid.dlq_entries`)
-	wait := f.spawn(func() error { return f.Migrate(f.ctx) })
-	f.awaitBlocked(1) // it holds the tables that the producer needs next
-	f.execIn(producer, `SELECT braid.enqueue('q', 'k', '1')`)
-	f.must(producer.Commit(f.ctx))
-	f.must(wait())
-	f.wantClaim(1)
+	// A waiter looks for a deadlock only once, so in the second round the migration could not be the one to find it.
+	for round, timeouts := range []float64{0, 1.5} {
+		f.outdateCode()
+		producer := f.begin(pgx.ReadCommitted)
+		f.execIn(producer, `SELECT FROM braid.dlq_entries`)
+		wait := f.spawn(func() error { return f.Migrate(f.ctx) })
+		f.awaitBlocked(1) // it holds the tables that the producer needs next
+		f.execIn(producer, `SELECT pg_sleep_for(current_setting('deadlock_timeout')::interval * $1)`, timeouts)
+		f.execIn(producer, `SELECT braid.enqueue('q', 'k', to_json($1::integer))`, round)
+		f.must(producer.Commit(f.ctx))
+		f.must(wait())
+	}
+	f.wantClaim(0, 1)
 }
 
 func TestPrintedSQLLeavesMigrateNothingToDo(t *testing.T) {
@@ -192,4 +196,14 @@ func TestMigrateClosesFunctionsThatRunAsTheOwner(t *testing.T) {
 	f.must(f.Migrate(f.ctx))
 	wantEqual(f, "open to all", queryAll[string](f, `SELECT proname FROM pg_proc
 		WHERE pronamespace = 'braid'::regnamespace AND prosecdef AND has_function_privilege('public', oid, 'EXECUTE')`), []string{"mine"})
+}
+
+func TestMigrateDropsSchema1sSequencesHoweverMany(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.exec(`DROP FUNCTION IF EXISTS braid.create_sequence`)
+	f.exec(queryOne[string](f, `SELECT string_agg('CREATE SEQUENCE braid.lane_' || to_hex(n::bigint << 40), ';') FROM generate_series(1, 600) n`))
+	f.exec(`CREATE SEQUENCE braid.lane_feed`)
+	f.must(f.Migrate(f.ctx))
+	wantEqual(f, "sequences", queryAll[string](f, `SELECT sequencename FROM pg_sequences WHERE sequencename LIKE 'lane\_%'`), []string{"lane_feed"})
 }
