@@ -53,7 +53,7 @@ func (s State) Move(env Env, id JobID, to string) (State, error) {
 		d.withdraw(j)
 		d.release(j)
 		d.handOn()
-		j.Queue, j.arrival, j.admitted = to, span{}, false
+		j.Queue, j.entered, j.admitted = to, entering{}, false
 		if j.State == Scheduled {
 			d.put(j, j.State)
 			return
@@ -62,9 +62,12 @@ func (s State) Move(env Env, id JobID, to string) (State, error) {
 	})
 }
 
-// withdraw takes a job out of its lane or its key's line.
+// withdraw takes a job out of its lane or its key's line. An entry needs a place to end in.
 func (d *draft) withdraw(j Job) {
 	d.leaveLine(j)
+	if d.unplaced(j.ID) {
+		d.place(j.Queue)
+	}
 	if e := d.entry(func(e Entry) bool { return e.Job == j.ID && !e.Ended }); e != nil {
 		d.require(!d.completing(e.Place), ErrWouldWait)
 		e.Ended, e.Leased = true, false

@@ -33,7 +33,7 @@ func (s State) Check() error {
 
 // live returns a job's entries that have no outcome.
 func (s State) live(j Job) []Entry {
-	return slices.DeleteFunc(s.Entries(), func(e Entry) bool { return e.Job != j.ID || e.Ended })
+	return slices.DeleteFunc(slices.Concat(s.entries, s.arrivals), func(e Entry) bool { return e.Job != j.ID || e.Ended })
 }
 
 func (j Job) inLane() bool { return j.State == Ready || j.State == Running }
@@ -57,9 +57,14 @@ func (s State) oneOutcome(j Job) bool {
 	return len(live) == 0 || len(live) == 1 && j.inLane() && live[0].Claimed == (j.State == Running)
 }
 
-// The cursor has passed no unclaimed entry.
+// The cursor has passed no unclaimed entry, and none that entered after it is placed ahead of it.
 func (s State) laneFIFO(j Job) bool {
-	return !slices.ContainsFunc(s.live(j), func(e Entry) bool { return !e.Claimed && e.Seq <= s.Cursor(e.Lane) })
+	return !slices.ContainsFunc(s.live(j), func(e Entry) bool {
+		placed := e.Seq != 0
+		return placed && !e.Claimed && e.Seq <= s.Cursor(e.Lane) || slices.ContainsFunc(s.entries, func(o Entry) bool {
+			return o.Lane == e.Lane && e.entered.before(o.entered) && (!placed || o.Seq < e.Seq)
+		})
+	})
 }
 
 // No later job of its key was claimed while this one still waits for its first claim.
@@ -68,7 +73,7 @@ func (s State) keyOrder(j Job) bool {
 		return true
 	}
 	for _, o := range s.jobs {
-		if o.claimed && o.queueKey() == j.queueKey() && o.Priority == j.Priority && o.arrival.from > j.arrival.to {
+		if o.claimed && o.queueKey() == j.queueKey() && o.Priority == j.Priority && j.entered.before(o.entered) {
 			return false
 		}
 	}
@@ -81,9 +86,9 @@ func (s State) strictKeys(j Job) bool {
 	return !j.admitted || !underWay || s.holds(j)
 }
 
-// While a job is ready, the barrier leaves some lane of its queue open.
+// While a job is ready, the barrier leaves some lane of its queue open, or it is yet to be placed.
 func (s State) drains(j Job) bool {
-	return j.State != Ready || slices.ContainsFunc(s.entries, func(e Entry) bool {
+	return j.State != Ready || s.unplaced(j.ID) || slices.ContainsFunc(s.entries, func(e Entry) bool {
 		return e.Queue == j.Queue && s.claimable(e.Lane)
 	})
 }

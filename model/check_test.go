@@ -2,6 +2,7 @@ package model
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,6 +16,7 @@ func TestCheckNamesTheGuarantee(t *testing.T) {
 	s, _, _ = s.Enqueue(env, Job{ID: 1, Queue: "q", Key: "k"}, Job{ID: 2, Queue: "q", Key: "k"})
 	s, _, _ = s.Claim(env, "q", 2, time.Minute)
 	s, _, _ = s.Enqueue(env, Job{ID: 3, Queue: "q", Key: "k"})
+	s, _ = s.Place("q")
 	if err := s.Check(); err != nil || len(s.Line()) != 1 {
 		t.Fatalf("the line is %v: %v", s.Line(), err)
 	}
@@ -23,6 +25,13 @@ func TestCheckNamesTheGuarantee(t *testing.T) {
 		"SafePrune: job 1":  func(d *draft) { d.entries = d.entries[1:] },
 		"OneOutcome: job 1": func(d *draft) { d.enter(d.jobs[1], d.route(d.jobs[1])) },
 		"LaneFIFO: job 3":   func(d *draft) { d.floors[d.entries[2].Lane] = 3 },
+		"LaneFIFO: job 4": func(d *draft) {
+			for _, j := range []Job{{ID: 4, Queue: "q", Priority: 2}, {ID: 5, Queue: "q", Priority: 2}} {
+				d.enter(j, d.route(j))
+			}
+			slices.Reverse(d.arrivals)
+			d.place("q")
+		},
 		"Drains: job 3":     func(d *draft) { d.floors[d.entries[2].Lane] = 3 },
 		"StrictKeys: job 1": func(d *draft) { d.release(d.jobs[1]) },
 		"KeyOrder: job 2": func(d *draft) {

@@ -12,7 +12,7 @@ type Claimed struct {
 	Lease Place
 }
 
-// Claim takes up to limit of a queue's jobs, and returns them in claim order.
+// Claim places a queue's arrivals, takes up to limit of its jobs, and returns them in claim order.
 func (s State) Claim(env Env, queue string, limit int, lease time.Duration) (State, []Claimed, error) {
 	return query(s, env, func(d *draft) (got []Claimed) {
 		if !d.require(limit > 0 && lease > 0, ErrInvalid) || d.Queue(queue).Paused {
@@ -22,6 +22,7 @@ func (s State) Claim(env Env, queue string, limit int, lease time.Duration) (Sta
 			d.dissolveLines(queue)
 		}
 		d.applyReleases(queue)
+		d.place(queue)
 		// What one lane gives up may lift the barrier from another, so go round again.
 		for moved := true; moved; {
 			moved = false
@@ -36,7 +37,7 @@ func (s State) Claim(env Env, queue string, limit int, lease time.Duration) (Sta
 }
 
 // ClaimHead claims or parks the head of one lane, whether or not it is that
-// lane's turn, as a claim does that finds the other lanes locked.
+// lane's turn, as a claim does that finds the place lock and the other lanes taken.
 func (s State) ClaimHead(env Env, l Lane, lease time.Duration) (State, []Claimed, error) {
 	return query(s, env, func(d *draft) []Claimed {
 		if !d.require(d.claimable(l), ErrNotFound) || !d.require(!d.mustDissolve(l.Queue), ErrWrongState) {
@@ -46,12 +47,12 @@ func (s State) ClaimHead(env Env, l Lane, lease time.Duration) (State, []Claimed
 	})
 }
 
-// LanesByTurn returns a queue's lanes that have work, in the order that a claim
+// LanesByTurn returns a queue's lanes that have placed work, in the order that a claim
 // tries them (NoStarvation). The current width plays no part (Drains).
 func (s State) LanesByTurn(now time.Time, queue string) []Lane {
 	q := s.Queue(queue)
 	var heads []Entry
-	for l := range s.sequences {
+	for l := range s.lastPlaces {
 		if head, ok := s.head(l); ok && l.Queue == queue {
 			heads = append(heads, head)
 		}
@@ -95,11 +96,12 @@ func (s State) claimable(l Lane) bool {
 	return ok && !s.held(head)
 }
 
-// held is the width barrier (KeyOrder): an older entry, routed by another width
-// to another shard, may have the same key.
+// held is the width barrier (KeyOrder): an entry that was placed earlier, and routed
+// by another width to another shard, may have the same key.
 func (s State) held(e Entry) bool {
-	return e.Width != 0 && slices.ContainsFunc(s.entries, func(o Entry) bool {
-		return o.Stamp < e.Stamp && !o.Claimed && !o.Ended &&
+	earlier := s.entries[:slices.IndexFunc(s.entries, func(o Entry) bool { return o.Place == e.Place })]
+	return e.Width != 0 && slices.ContainsFunc(earlier, func(o Entry) bool {
+		return !o.Claimed && !o.Ended &&
 			o.Queue == e.Queue && o.Priority == e.Priority && o.Shard != e.Shard &&
 			o.Width != 0 && o.Width != e.Width && (o.Shard-e.Shard)%gcd(o.Width, e.Width) == 0
 	})

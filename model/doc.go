@@ -9,14 +9,16 @@
 // A step has the name of its action in spec/tla. Whole operations are composed
 // of steps:
 //
-//	Enqueue  = Write, Publish, Commit
+//	Enqueue  = Write, Stamp, Commit
+//	Claim    = Place, then ClaimHead for each lane in turn
 //	Rescue   = Sweep, then RescueLease and RescueCallback for all that is due
-//	Maintain = Rescue, Apply, Promote, Release, Rotate, then PruneCheck and Prune for each resting slot
+//	Maintain = Rescue, Apply, Promote, Release, Place, Rotate, then PruneCheck and Prune for each resting slot
 //
 // [State.Check] holds a state against the guarantees.
 //
 // Left out: arguments and errors' text; rate limits and cron; snapshots, so
 // where the engine raises a serialization error the model still decides; and
-// packing, so each entry is its own pack. The model remembers a finished job
-// for ever, where an engine forgets it in time.
+// packing, so each entry is its own pack. Place takes all arrivals in one step, and
+// needs no bookmark to find them. The model remembers a finished job for ever,
+// where an engine forgets it in time.
 package model

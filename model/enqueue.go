@@ -14,8 +14,8 @@ const ownTx TxID = -1
 // Tx is what an open transaction has written, which nobody else can see.
 type Tx struct {
 	Jobs      []Job
-	Entries   []Entry // with no place or stamp until Publish
-	Published bool    // it holds the locks of its entries' lanes
+	Entries   []Entry // with no stamp until Stamp
+	Stamped   bool    // its commit has begun
 	Completes []Place // the outcomes that CompleteTx wrote
 
 	dropped []string // the fingerprints of its duplicates, which it has locked
@@ -55,23 +55,26 @@ func (s State) Write(env Env, tx TxID, slot int, jobs ...Job) (State, []Enqueued
 	return query(s, env, func(d *draft) []Enqueued { return d.write(tx, slot, jobs) })
 }
 
-// Publish locks a transaction's lanes and gives its entries their places.
-func (s State) Publish(env Env, tx TxID) (State, error) {
-	return s.step(env, func(d *draft) { d.publish(tx) })
+// Stamp begins a transaction's commit. What it writes after that is stamped at once.
+func (s State) Stamp(env Env, tx TxID) (State, error) {
+	return s.step(env, func(d *draft) {
+		d.require(!d.txs[tx].Stamped, ErrWrongState)
+		d.stampTx(tx)
+	})
 }
 
-// Commit makes a transaction visible. It publishes first if that is still to do.
+// Commit makes a transaction visible. It stamps first if that is still to do.
+// Its entries get their places at the next Place.
 func (s State) Commit(env Env, tx TxID) (State, error) {
 	return s.step(env, func(d *draft) { d.commit(tx) })
 }
 
-// Rollback forgets a transaction. Places that it took stay as gaps.
+// Rollback forgets a transaction.
 func (s State) Rollback(tx TxID) (State, error) {
 	return s.step(Env{}, func(d *draft) { delete(d.txs, tx) })
 }
 
 func (d *draft) write(id TxID, slot int, jobs []Job) []Enqueued {
-	d.require(!d.txs[id].Published, ErrWrongState)
 	d.require(0 <= slot && slot < d.ring.Slots, ErrInvalid)
 	results := make([]Enqueued, len(jobs))
 	for i, j := range jobs {
@@ -98,33 +101,35 @@ func (d *draft) write(id TxID, slot int, jobs []Job) []Enqueued {
 		d.txs[id] = tx
 		results[i] = Enqueued{ID: j.ID, Shard: j.Shard}
 	}
+	if d.txs[id].Stamped {
+		d.stampTx(id)
+	}
 	return results
 }
 
-func (d *draft) publish(id TxID) {
+func (d *draft) stampTx(id TxID) {
 	tx, _ := d.Tx(id)
-	d.require(!tx.Published, ErrWrongState)
-	for i := range tx.Entries {
-		d.place(&tx.Entries[i])
+	last := map[Lane]int64{}
+	for i, e := range tx.Entries {
+		if e.Stamp == 0 {
+			d.draw(&tx.Entries[i])
+		}
+		last[Lane{Queue: e.Queue, Priority: e.Priority}] = tx.Entries[i].Stamp
 	}
-	tx.Published = true
+	for i, e := range tx.Entries {
+		tx.Entries[i].LastStamp = last[Lane{Queue: e.Queue, Priority: e.Priority}]
+	}
+	tx.Stamped = true
 	d.txs[id] = tx
 }
 
-// place takes an entry's place and stamp, under its lane's lock (LaneFIFO).
-func (d *draft) place(e *Entry) {
-	d.require(!d.anyTx(func(tx Tx) bool {
-		return tx.Published && slices.ContainsFunc(tx.Entries, func(o Entry) bool { return o.Lane == e.Lane })
-	}), ErrWouldWait)
-	d.sequences[e.Lane]++
+func (d *draft) draw(e *Entry) {
 	d.stamp++
-	e.Seq, e.Stamp, e.Published = d.sequences[e.Lane], d.stamp, d.Now
+	e.Stamp, e.LastStamp, e.Published = d.stamp, d.stamp, d.Now
 }
 
 func (d *draft) commit(id TxID) {
-	if !d.txs[id].Published {
-		d.publish(id)
-	}
+	d.stampTx(id)
 	tx := d.txs[id]
 	delete(d.txs, id)
 	for _, j := range tx.Jobs {
@@ -132,11 +137,7 @@ func (d *draft) commit(id TxID) {
 		d.takeFingerprint(j)
 	}
 	for _, e := range tx.Entries {
-		end := e.Stamp
-		if d.stamp > tx.Entries[len(tx.Entries)-1].Stamp {
-			end = d.stamp // other commits overlapped this one
-		}
-		d.show(d.jobs[e.Job], e, end)
+		d.arrive(d.jobs[e.Job], e, span{tx.Entries[0].Stamp, d.stamp})
 	}
 	for _, p := range tx.Completes {
 		if j, ok := d.decide(p); ok {
@@ -146,23 +147,10 @@ func (d *draft) commit(id TxID) {
 	}
 }
 
-// enter publishes an entry within one of Braid's own transactions.
+// enter is Write, Stamp and Commit within one of Braid's own transactions.
 func (d *draft) enter(j Job, e Entry) {
-	d.place(&e)
-	d.show(j, e, e.Stamp)
-}
-
-// show makes an entry visible and its job ready, in a commit that ends at a stamp.
-func (d *draft) show(j Job, e Entry, end int64) {
-	if !e.isRelease() {
-		j.Shard = e.Shard
-		if !j.claimed {
-			j.arrival = span{e.Stamp, end}
-		}
-	}
-	d.put(j, Ready)
-	i, _ := slices.BinarySearchFunc(d.entries, e, func(a, b Entry) int { return cmp.Compare(a.Stamp, b.Stamp) })
-	d.entries = slices.Insert(d.entries, i, e)
+	d.draw(&e)
+	d.arrive(j, e, span{e.Stamp, e.Stamp})
 }
 
 func (s State) anyTx(match func(Tx) bool) bool {

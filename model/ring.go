@@ -53,6 +53,7 @@ func (s State) Maintain(env Env) (State, Maintenance, error) {
 		for _, queue := range slices.Sorted(maps.Keys(d.queues)) {
 			d.applyReleases(queue)
 		}
+		d.placeAll()
 		m.Rotated = d.rotate()
 		for slot := range d.ring.Slots {
 			if !d.pruneCheck(slot) {
@@ -80,7 +81,7 @@ func (s State) RotateTo(env Env, slot int) (State, error) {
 }
 
 // PruneCheck begins a prune: it notes, with no lock, what is unfinished in a
-// resting slot. It refuses a slot in which nothing has ended.
+// resting slot. It refuses a slot in which nothing has ended, or an entry has no place.
 func (s State) PruneCheck(slot int) (State, error) {
 	return s.step(Env{}, func(d *draft) { d.require(d.pruneCheck(slot), ErrWrongState) })
 }
@@ -94,7 +95,7 @@ func (s State) Prune() (State, bool, error) {
 }
 
 func (s State) inSlot(slot int) []Entry {
-	return slices.DeleteFunc(s.Entries(), func(e Entry) bool { return e.Slot != slot })
+	return slices.DeleteFunc(slices.Concat(s.entries, s.arrivals), func(e Entry) bool { return e.Slot != slot })
 }
 
 func (d *draft) rotate() bool {
@@ -120,6 +121,9 @@ func (d *draft) rotateTo(slot int) bool {
 func (d *draft) pruneCheck(slot int) bool {
 	l := Listing{Slot: slot}
 	for _, e := range d.inSlot(slot) {
+		if e.Seq == 0 {
+			return false
+		}
 		l.Seen = append(l.Seen, e.Place)
 		if !e.Ended {
 			l.Unfinished = append(l.Unfinished, e.Place)

@@ -57,12 +57,23 @@ type Job struct {
 	callback callback
 
 	// Only Check reads these.
-	arrival  span // when it became ready
-	admitted bool // it was claimed under strict keys, which still bind it
+	entered  entering // when it became ready
+	admitted bool     // it was claimed under strict keys, which still bind it
 }
 
 // span is a commit, from its start to its end, measured in stamps.
 type span struct{ from, to int64 }
+
+// entering is when an entry was made.
+type entering struct {
+	commit span
+	stamp  int64
+}
+
+// before reports whether a had committed when b's commit began, or came first in one transaction.
+func (a entering) before(b entering) bool {
+	return a.commit.to < b.commit.from || a.commit == b.commit && a.stamp < b.stamp
+}
 
 // Lane is the unit of order.
 type Lane struct {
@@ -89,14 +100,15 @@ func (p Place) compare(q Place) int {
 }
 
 // Entry is one appearance of a job in a lane, with its receipt and its outcome.
-// All three share a slot.
+// All three share a slot. Its Seq is zero until it is placed.
 type Entry struct {
 	Place
 	Job       JobID
 	Slot      int
-	Width     int   // the width that routed it; zero if the barrier ignores it
-	Stamp     int64 // rises across all lanes
-	Published time.Time
+	Width     int       // the width that routed it; zero if the barrier ignores it
+	Stamp     int64     // rises across all lanes
+	LastStamp int64     // its transaction's last in this queue and priority
+	Published time.Time // when it was stamped
 
 	Claimed  bool      // it has a receipt
 	Leased   bool      // it has outlived its receipt
@@ -104,7 +116,8 @@ type Entry struct {
 	Deadline time.Time // the latest that Expires can be; zero is none
 	Ended    bool      // it has an outcome
 
-	length time.Duration // of the lease
+	length  time.Duration // of the lease
+	entered entering      // only Check reads this
 }
 
 // Env is what a step takes from outside.
@@ -122,11 +135,12 @@ type State struct {
 	jobs   map[JobID]Job
 	txs    map[TxID]Tx
 
-	entries   []Entry        // the ring, in stamp order
-	sequences map[Lane]int64 // the last place given out, committed or not
-	floors    map[Lane]int64 // the cursor that prune left
-	stamp     int64
-	ring      Ring
+	entries    []Entry // in the order in which they were placed
+	arrivals   []Entry // committed, with no place yet
+	lastPlaces map[Lane]int64
+	floors     map[Lane]int64 // the cursor that prune left
+	stamp      int64
+	ring       Ring
 
 	holders  map[queueKey]JobID
 	line     []JobID // the blocked jobs, in the order they were parked
@@ -139,7 +153,7 @@ type State struct {
 func New(slots int) State {
 	return State{
 		queues: map[string]Queue{}, jobs: map[JobID]Job{}, txs: map[TxID]Tx{},
-		sequences: map[Lane]int64{}, floors: map[Lane]int64{},
+		lastPlaces: map[Lane]int64{}, floors: map[Lane]int64{},
 		holders: map[queueKey]JobID{}, fingerprints: map[string]JobID{},
 		ring: Ring{Slots: slots, KeepFinished: defaultKeepFinished},
 	}
@@ -156,11 +170,11 @@ func (s State) Jobs() []Job {
 	return slices.SortedFunc(maps.Values(s.jobs), func(a, b Job) int { return cmp.Compare(a.ID, b.ID) })
 }
 
-// Entries returns what the ring holds, in stamp order.
+// Entries returns the entries that have a place, in the order in which they got it.
 func (s State) Entries() []Entry { return slices.Clone(s.entries) }
 
-// Reserved returns the last place that a lane gave out, committed or not.
-func (s State) Reserved(l Lane) int64 { return s.sequences[l] }
+// LastPlace returns the last place that a lane gave out.
+func (s State) LastPlace(l Lane) int64 { return s.lastPlaces[l] }
 
 // Floor returns the cursor that prune left for a lane.
 func (s State) Floor(l Lane) int64 { return s.floors[l] }
@@ -188,9 +202,10 @@ type draft struct {
 func (s State) step(env Env, change func(*draft)) (State, error) {
 	d := draft{State: s, Env: env}
 	d.queues, d.jobs, d.txs = maps.Clone(s.queues), maps.Clone(s.jobs), maps.Clone(s.txs)
-	d.sequences, d.floors = maps.Clone(s.sequences), maps.Clone(s.floors)
+	d.lastPlaces, d.floors = maps.Clone(s.lastPlaces), maps.Clone(s.floors)
 	d.holders, d.fingerprints = maps.Clone(s.holders), maps.Clone(s.fingerprints)
-	d.entries, d.line, d.releases = slices.Clone(s.entries), slices.Clone(s.line), slices.Clone(s.releases)
+	d.entries, d.arrivals = slices.Clone(s.entries), slices.Clone(s.arrivals)
+	d.line, d.releases = slices.Clone(s.line), slices.Clone(s.releases)
 	change(&d)
 	d.handOn()
 	if d.err != nil {

@@ -15,6 +15,11 @@ func (s State) Holder(queue, key string) (JobID, bool) {
 // Line returns the blocked jobs, in the order they were parked.
 func (s State) Line() []JobID { return slices.Clone(s.line) }
 
+// OwesRelease reports whether a job of the queue is to give up its key at the next Release.
+func (s State) OwesRelease(queue string) bool {
+	return slices.ContainsFunc(s.releases, func(id JobID) bool { return s.jobs[id].Queue == queue && s.holds(s.jobs[id]) })
+}
+
 // Release hands on the keys of a queue's jobs that CompleteTx completed, or that
 // were dead when the queue was set to move on.
 func (s State) Release(env Env, queue string) (State, error) {
@@ -126,9 +131,11 @@ func (d *draft) dissolveLines(queue string) {
 	}
 }
 
+// unblock needs no stamp, since the queue's lock orders the release lane.
 func (d *draft) unblock(j Job) {
 	d.leaveLine(j)
-	d.enter(j, Entry{Place: Place{Lane: ReleaseLane(j.Queue)}, Job: j.ID, Slot: d.ring.Current})
+	d.put(j, Ready)
+	d.givePlace(Entry{Place: Place{Lane: ReleaseLane(j.Queue)}, Job: j.ID, Slot: d.ring.Current, Published: d.Now})
 }
 
 func (d *draft) leaveLine(j Job) {

@@ -140,7 +140,8 @@ func TestRealLocksAreTheSpecs(t *testing.T) {
 	lists := programs(t)
 	for _, tc := range []struct{ name, function, right, wrong, want string }{
 		{name: "the engine"},
-		{"lanes in another order", "lock_lanes", "ORDER BY lane", "ORDER BY lane DESC", "Lock(lane 2.0) Lock(lane 1.1)"},
+		{"queues in another order", "free_keys", "ORDER BY 1", "ORDER BY 1 DESC", "Lock(queue 2) Lock(queue 1)"},
+		{"a lock in the commit", "stamp", "RETURN NULL;", "PERFORM braid.lock_places(braid.lane_queue(NEW.lane)); RETURN NULL;", "callers takes"},
 		{"no gate", "extend", "PERFORM braid.enter_gate();", "", "no transaction takes LockOrder's Extend"},
 		{"rescue waits", "rescue", "'20ms'", "'0'", "rescue takes"},
 	} {

@@ -15,8 +15,8 @@ import (
 // These actions are a part of a step, or are nobody's code. docs/specs.md says
 // where each one leads.
 var (
-	notInModel = []string{"LeaseLost", "PruneBlocked", "FindHeld", "Park", "Age", "Begin", "FindReceipt"}
-	notInSQL   = []string{"LeaseLost", "PruneBlocked", "FindHeld", "Age", "Begin", "FindReceipt", "Commit", "Rollback", "Enqueue"}
+	notInModel = []string{"LeaseLost", "PruneBlocked", "FindHeld", "Park", "Age", "Begin", "FindReceipt", "Look", "WindBack", "Adopt", "Restore"}
+	notInSQL   = []string{"LeaseLost", "PruneBlocked", "FindHeld", "Age", "Begin", "FindReceipt", "Commit", "Rollback", "Enqueue", "Restore"}
 )
 
 func readAll(t *testing.T, pattern string) map[string]string {
@@ -39,7 +39,7 @@ func readAll(t *testing.T, pattern string) map[string]string {
 func TestAStepHasOneName(t *testing.T) {
 	name := regexp.MustCompile(`\b[A-Z]\w+`)
 	var inSQL []string
-	for _, sql := range readAll(t, "../impl/internal/schema/*/*.sql") {
+	for _, sql := range readAll(t, "../impl/internal/schema/code/*.sql") {
 		for _, comment := range regexp.MustCompile(`Actions?: [\w, ]+`).FindAllString(sql, -1) {
 			inSQL = append(inSQL, name.FindAllString(comment, -1)...)
 		}

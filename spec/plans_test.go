@@ -16,7 +16,12 @@ var update = flag.Bool("update", false, "rewrite the plans that TLC's counterexa
 
 // planted names the engine's fault that a config's plan must expose.
 var planted = map[string]string{
-	"SegmentedStorage.NoLaneLock":       "lane-lock-dropped",
+	"Placement.StampAtCall":             "stamp-at-call",
+	"Placement.HighWaterOnly":           "high-water-only",
+	"Placement.BelowOldestXid":          "below-oldest-xid",
+	"Placement.TrustsXids":              "copy-trusts-xids",
+	"Placement.PruneDropsUnplaced":      "prune-drops-unplaced",
+	"KeyOrder.BarrierByStamp":           "barrier-by-stamp",
 	"SegmentedStorage.CursorTooFar":     "cursor-one-too-far",
 	"SegmentedStorage.CursorStuckAtGap": "cursor-stuck-at-gap",
 	"SegmentedStorage.NoFence":          "complete-without-fence",
@@ -28,13 +33,13 @@ var planted = map[string]string{
 	"KeyOrder.NoBarrier":                "barrier-dropped",
 	"KeyOrder.MoveKeepsShard":           "move-keeps-shard",
 	"StrictKeys.ReleaseOnRetry":         "key-released-on-retry",
-	"LockOrder.LanesUnsorted":           "lanes-locked-unsorted",
+	"LockOrder.StampTakesLock":          "stamp-takes-lock",
 }
 
-// These need a caller's own row, or a stop between two table locks, which a plan
+// These need a caller's own row, or a stop between two locks, which a plan
 // cannot express. TestRealLocksAreTheSpecs covers them instead.
 var unplanned = []string{
-	"LockOrder.LaneLockAtCall", "LockOrder.CompleteTxReleases", "LockOrder.RescueWaits", "LockOrder.PruneWaits",
+	"LockOrder.ClaimWaitsToPlace", "LockOrder.CompleteTxReleases", "LockOrder.RescueWaits", "LockOrder.PruneWaits",
 }
 
 func planPath(name string) string { return filepath.Join("..", "traces", "pass", "tlc-"+name+".jsonl") }

@@ -73,7 +73,7 @@ func (w *workload) run() {
 		name string
 		do   func(context.Context)
 	}{
-		{"plain", w.plain}, {"callers", w.callers}, {"finish", w.finish}, {"move", w.move},
+		{"plain", w.plain}, {"callers", w.callers}, {"finish", w.finish}, {"move", w.move}, {"stray", w.stray},
 		{"dead", w.dead}, {"rescue", w.rescue}, {"prune", w.prune},
 	} {
 		w.begin(s.name)
@@ -98,7 +98,7 @@ func newJob(queue, key string, maxAttempts int) impl.NewJob {
 	return impl.NewJob{Queue: queue, Kind: "k", Args: json.RawMessage("{}"), Key: key, MaxAttempts: maxAttempts}
 }
 
-// spread returns a job for each of the spec's lanes, the last lane first.
+// spread returns jobs for three lanes, queue 2's first.
 func (w *workload) spread() []impl.NewJob {
 	on := func(queue string, shard int) impl.NewJob {
 		return newJob(queue, conformance.KeyLike(shard, []int{2}), 9)
@@ -174,13 +174,17 @@ func (w *workload) callers(ctx context.Context) {
 			return nil
 		}
 	}
+	stamp := func(tx pgx.Tx) error {
+		_, err := tx.Exec(ctx, "SET CONSTRAINTS ALL IMMEDIATE")
+		return err
+	}
 	_, leases := w.start(ctx, w.lines(9)...)
 	complete := func(l impl.Lease) func(pgx.Tx) error {
 		return func(tx pgx.Tx) error { return w.client.CompleteTx(ctx, tx, l) }
 	}
 	for _, calls := range [][]func(pgx.Tx) error{
 		{row, enqueue(unique(w.spread()))},
-		{enqueue(w.spread()), row},
+		{enqueue(w.spread()), stamp, row},
 		{row, complete(leases[1]), enqueue(w.spread())},
 		{complete(leases[0]), row, enqueue(w.spread())},
 	} {
@@ -212,6 +216,13 @@ func (w *workload) move(ctx context.Context) {
 	w.failAll(ctx, leases, impl.Snooze(time.Minute))
 	_, err := w.client.MoveQueue(ctx, w.q2, w.q1, nil)
 	w.must(err)
+}
+
+// stray cancels a job that has neither a place nor a stamp.
+func (w *workload) stray(ctx context.Context) {
+	w.note(w.client.Enqueue(ctx, newJob(w.q1, "", 1)))
+	w.exec("DELETE FROM braid.arrivals")
+	w.must(w.client.Cancel(ctx, w.ids[0]))
 }
 
 func (w *workload) dead(ctx context.Context) {

@@ -8,23 +8,22 @@ FROM unnest('{a,b}'::text[]) queue;
 
 CREATE TABLE watch.keys AS
 SELECT k.* FROM watch.queues q, LATERAL (
-  VALUES (braid.queue_lock_key(q.id), 'queue ' || q.n), (braid.lane_lock_key(q.id), 'release lane ' || q.n),
-         (braid.claim_lock_key(q.id), 'claim'), (braid.lane_lock_key(q.id + 6 * 64), 'wake')
+  VALUES (braid.queue_lock_key(q.id), 'queue ' || q.n), (braid.place_lock_key(q.id), 'place ' || q.n), (braid.claim_lock_key(q.id), 'claim')
   UNION ALL
-  SELECT l.* FROM generate_series(0, 1) shard, braid.lane_id(q.queue, 2, shard) lane,
-    LATERAL (VALUES (braid.lane_lock_key(lane), format('lane %s.%s', q.n, shard)), (braid.claim_lock_key(lane), 'claim')) l
+  SELECT braid.claim_lock_key(braid.lane_id(q.queue, 2, shard)), 'claim' FROM generate_series(0, 1) shard
 ) k(key, name);
 
 CREATE FUNCTION watch.name(key bigint) RETURNS text LANGUAGE sql
 RETURN coalesce((SELECT k.name FROM watch.keys k WHERE k.key = name.key), 'unknown ' || key);
 
 CREATE FUNCTION watch.name(space integer, key integer) RETURNS text LANGUAGE sql
-RETURN coalesce(('{maintenance,gate,survey}'::text[])[key], 'unknown ' || key);
+RETURN coalesce(('{maintenance,gate,survey}'::text[])[key - braid.lock_number(0)], 'unknown ' || key);
 
+-- It names a transaction without giving it an id, which a placer must not have yet.
 CREATE FUNCTION watch.report(name text, key text, shared boolean, tried boolean) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   RAISE INFO '%', json_build_object(
-    'tx', pg_current_xact_id()::text, 'lock', name, 'key', key, 'shared', shared,
+    'tx', concat(pg_backend_pid(), ' ', transaction_timestamp()), 'lock', name, 'key', key, 'shared', shared,
     'waits', NOT tried AND current_setting('lock_timeout')::interval NOT BETWEEN '1 ms' AND '100 ms',
     'held', (SELECT count(*) FROM pg_locks l WHERE l.pid = pg_backend_pid() AND l.locktype = 'advisory'));
 END $$;
@@ -67,8 +66,6 @@ BEGIN
   END LOOP;
   FOR f IN SELECT pg_get_functiondef(oid) AS source FROM pg_proc WHERE pronamespace = 'braid'::regnamespace AND prokind = 'f' LOOP
     CONTINUE WHEN f.source !~ 'advisory_\w+\(';
-    -- Nothing contends here, so a try that falls back on waiting is made to fail.
-    f.source := regexp_replace(f.source, 'pg_try_advisory_xact_lock(\([^;]*\))(;.*pg_advisory_xact_lock\1)', 'false\2');
     EXECUTE regexp_replace(f.source, '\m(pg_(try_)?advisory_\w+\()', 'watch.\1', 'g');
   END LOOP;
 END $$;

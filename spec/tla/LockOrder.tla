@@ -7,8 +7,8 @@
 (*                                                                          *)
 (* There are two queues, numbered in id order, and a row lock stands for    *)
 (* all such rows of its queue. Left out: rows that are only written under   *)
-(* their queue's lock, rows of callbacks and settings, NOTIFY's lock, which *)
-(* is last, and the exceptions to NoDeadlock in docs/sql.md.                *)
+(* their queue's lock, rows of callbacks and settings, the repair of a      *)
+(* copy's sequences, and NOTIFY's lock, which is last.                      *)
 (***************************************************************************)
 EXTENDS Common
 
@@ -27,45 +27,51 @@ Try(name) == <<[lock |-> name, shared |-> FALSE, waits |-> FALSE]>>
 
 Gate == Share("gate")
 Maintenance == Lock("maintenance") \o Gate
-Release1 == Lock("queue 1") \o Lock("release lane 1")
-Release2 == Lock("queue 2") \o Lock("release lane 2")
-Lanes == Lock("lane 1.0") \o Lock("lane 1.1") \o Lock("lane 2.0")
+Queues == Lock("queue 1") \o Lock("queue 2")
+PlaceInClaim(name) == Try(name)
 Leases == Lock("lease 1") \o Lock("lease 2")
 RescueOutcomes == Try("outcome 1") \o Try("outcome 2")
-Tables == Try("table packs") \o Try("table receipts")
+Tables == Try("table packs") \o Try("table arrivals") \o Try("table receipts")
 
 \* A caller's transaction. "caller's row" is one of the application's own.
 Row == Lock("caller's row")
 Write == Share("table packs")
 CompleteTx(outcome) == Share("table receipts") \o Lock(outcome)
-Publish == Lanes
-PublishReversed == Lanes  \* the calls named the lanes in the opposite order
+\* At COMMIT, PREPARE TRANSACTION or SET CONSTRAINTS. In another schema it is the same request.
+Stamp == Share("table arrivals")
 
-Programs == [
-  Enqueue |-> Lock("fingerprint") \o Write \o Try("wake") \o Lanes,
-  Claim1 |-> Gate \o Share("queue 1") \o Try("claim"),
-  Claim2 |-> Gate \o Share("queue 2") \o Try("claim"),
-  StrictClaim1 |-> Gate \o Release1 \o Try("claim"),
-  StrictClaim2 |-> Gate \o Release2 \o Try("claim"),
+Callers == [
+  Enqueue |-> Lock("fingerprint") \o Write \o Stamp,
+  RowThenEnqueue |-> Row \o Lock("fingerprint") \o Write \o Stamp,
+  StampThenRow |-> Write \o Stamp \o Row,
+  RowThenCompleteTx |-> Row \o CompleteTx("outcome 1") \o Write \o Stamp,
+  CompleteTxThenRow |-> CompleteTx("outcome 2") \o Row \o Write \o Stamp]
+
+\* Whatever enters a lane in these does so behind the gate, so its tables are left out.
+Steps == [
+  Claim1 |-> Gate \o Share("queue 1") \o PlaceInClaim("place 1") \o Try("claim"),
+  Claim2 |-> Gate \o Share("queue 2") \o PlaceInClaim("place 2") \o Try("claim"),
+  StrictClaim1 |-> Gate \o Lock("queue 1") \o PlaceInClaim("place 1") \o Try("claim"),
+  StrictClaim2 |-> Gate \o Lock("queue 2") \o PlaceInClaim("place 2") \o Try("claim"),
   Extend |-> Gate \o Leases,
-  Complete |-> Gate \o Lock("outcome 1") \o Lock("outcome 2") \o Release1 \o Release2,
-  Cancel |-> Gate \o Lock("outcome 2") \o Release2,
-  MoveTo2 |-> Gate \o Release1 \o Lock("lane 2.0"),
-  MoveTo1 |-> Gate \o Release2 \o Lock("lane 1.0"),
-  Redrive |-> Gate \o Lock("dead") \o Lanes,
-  Discard |-> Gate \o Lock("dead") \o Release1 \o Release2,
+  \* Also Cancel and Move.
+  Complete |-> Gate \o Lock("outcome 1") \o Lock("outcome 2") \o Queues,
+  \* The first try at a job that has no place.
+  CancelUnplaced |-> Gate \o Lock("place 1") \o Try("survey"),
+  MoveQueue |-> Gate \o Lock("place 2") \o Lock("queue 2"),
+  \* Also Redrive.
+  Discard |-> Gate \o Lock("dead") \o Queues,
   Sweep |-> Maintenance \o Leases,
-  RescueLease |-> Maintenance \o Try("lease 1") \o Try("lease 2") \o RescueOutcomes \o Release1 \o Release2 \o Lanes,
+  RescueLease |-> Maintenance \o Try("lease 1") \o Try("lease 2") \o RescueOutcomes \o Queues,
   \* Also Promote and Apply.
-  RescueCallback |-> Maintenance \o Lock("deferred") \o Release1 \o Release2 \o Lanes,
-  Tidy |-> Try("maintenance") \o Gate \o Lock("dead") \o Release1 \o Release2,
+  RescueCallback |-> Maintenance \o Lock("deferred") \o Queues,
+  Tidy |-> Try("maintenance") \o Gate \o Lock("dead") \o Queues,
+  \* Also Adopt.
   PruneCheck |-> Try("survey") \o Gate,
   \* Also Rotate.
-  Prune |-> Try("maintenance") \o Try("gate") \o Tables,
-  RowThenEnqueue |-> Row \o Lock("fingerprint") \o Write \o Publish,
-  EnqueueThenRow |-> Write \o Row \o PublishReversed,
-  RowThenCompleteTx |-> Row \o CompleteTx("outcome 1") \o Write \o Publish,
-  CompleteTxThenRow |-> CompleteTx("outcome 2") \o Row \o Write \o Publish]
+  Prune |-> Try("maintenance") \o Try("gate") \o Tables]
+
+Programs == [k \in DOMAIN Callers \cup DOMAIN Steps |-> IF k \in DOMAIN Callers THEN Callers[k] ELSE Steps[k]]
 
 Kinds == DOMAIN Programs
 Program(t) == Programs[kind[t]]
@@ -121,7 +127,12 @@ WaitsFor(t, u) ==
   \/ u \in Holders(t)
   \/ Request(t).shared /\ Conflict(Request(t), Request(u)) /\ Holders(u) # {}
 
+\* The application's own, a unique job's, and those of calls that name a job.
+Rows == {"caller's row", "fingerprint", "outcome 1", "outcome 2"}
+
+\* Nobody waits for a caller's transaction but for a row, and there is no cycle.
 NoDeadlock ==
-  ~\E stuck \in SUBSET {t \in Transactions : Waiting(t)} :
-     stuck # {} /\ \A t \in stuck : \E u \in stuck \ {t} : WaitsFor(t, u)
+  /\ \A t \in Transactions : Waiting(t) /\ Request(t).lock \notin Rows => \A u \in Holders(t) : kind[u] \notin DOMAIN Callers
+  /\ ~\E stuck \in SUBSET {t \in Transactions : Waiting(t)} :
+       stuck # {} /\ \A t \in stuck : \E u \in stuck \ {t} : WaitsFor(t, u)
 =============================================================================

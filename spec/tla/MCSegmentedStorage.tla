@@ -5,13 +5,13 @@ EXTENDS SegmentedStorage
 \* Producers against prune.
 RingNext ==
   \/ \E j \in Jobs, s \in Slots : Write(j, s)
-  \/ \E j \in Jobs : Publish(j) \/ Commit(j) \/ Rollback(j) \/ Complete(j)
-  \/ Claim \/ (\E s \in Slots : Rotate(s) \/ PruneCheck(s)) \/ Prune \/ PruneBlocked
+  \/ \E j \in Jobs : Commit(j) \/ Rollback(j) \/ Complete(j)
+  \/ Place \/ Claim \/ (\E s \in Slots : Rotate(s) \/ PruneCheck(s)) \/ Prune \/ PruneBlocked
 
 \* Everything but rotation and prune.
 LaneNext ==
-  \/ \E j \in Jobs : Write(j, 0) \/ Publish(j) \/ Commit(j) \/ Rollback(j)
-  \/ Claim
+  \/ \E j \in Jobs : Write(j, 0) \/ Commit(j) \/ Rollback(j)
+  \/ Place \/ Claim
   \/ \E j \in Jobs : Extend(j) \/ Complete(j) \/ Fail(j) \/ Wait(j) \/ LeaseLost(j) \/ Promote(j) \/ Cancel(j)
   \/ \E j \in Jobs : Sweep(j) \/ RescueLease(j) \/ RescueCallback(j)
 

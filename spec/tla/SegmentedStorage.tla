@@ -4,9 +4,10 @@
 (* cancellation, death, rotation and prune.                                 *)
 (*                                                                          *)
 (* Each job has its own producer and its own pack. Time is left out: any    *)
-(* receipt, lease or wait may expire at any moment. So are shards (see      *)
-(* ShardedPrune), keys (KeyOrder, StrictKeys), answers to callbacks         *)
-(* (Callbacks) and a completion in the caller's transaction (CompleteTx).   *)
+(* receipt, lease or wait may expire at any moment. So are stamps and how   *)
+(* a placer finds its packs (see Placement), shards (ShardedPrune), keys    *)
+(* (KeyOrder, StrictKeys), answers to callbacks (Callbacks) and a           *)
+(* completion in the caller's transaction (CompleteTx).                     *)
 (***************************************************************************)
 EXTENDS Common
 
@@ -18,11 +19,12 @@ CONSTANTS Jobs,     \* 1..n, written in that order
 
 VARIABLES
   producer,  \* job -> how far its enqueue has come
-  open,      \* entries of open transactions; seq is 0 until Publish
-  reserved,  \* the lane's sequence, which no rollback undoes
+  open,      \* the packs of open transactions
+  arrived,   \* the committed packs that have no place yet, in stamp order
+  last,      \* the last place that was given out
   state,     \* job -> its state
   attempt,   \* job -> attempts started
-  entries,   \* ready_entries
+  entries,   \* the packs that have a place
   receipts,  \* places that were claimed; each is in its entry's slot
   outcomes,  \* places that have ended; each is in its entry's slot
   leases,    \* attempts that outlived their receipt, and what will expire them
@@ -30,11 +32,11 @@ VARIABLES
   current,   \* the slot that writers are sent to
   listing,   \* what a prune under way saw before it took its locks
   working,   \* the attempts that workers believe are theirs
-  committed  \* history: the unclaimed entries' places, in the order of their commits
+  committed  \* history: the ready jobs, in the order of their commits
 
 producing == <<producer, open>>
 ring == <<floor, current, listing>>
-vars == <<producing, reserved, state, attempt, entries, receipts, outcomes, leases, ring, working, committed>>
+vars == <<producing, arrived, last, state, attempt, entries, receipts, outcomes, leases, ring, working, committed>>
 
 Ended == {"completed", "cancelled", "dead"}
 NoListing == [slot |-> 0, seen |-> {}, unfinished |-> {}]
@@ -43,14 +45,15 @@ TypeOK ==
   /\ producer \in [Jobs -> {"idle", "open", "committed", "rolled back"}]
   /\ state \in [Jobs -> {"absent", "scheduled", "ready", "running", "waiting"} \cup Ended]
   /\ attempt \in [Jobs -> 0..2]
-  /\ open \cup entries \subseteq [job : Jobs, seq : 0..reserved, slot : Slots]
-  /\ receipts \cup outcomes \cup Range(committed) \subseteq 1..reserved
-  /\ leases \subseteq [seq : 1..reserved, by : {"heartbeat", "deadline"}]
-  /\ working \subseteq [job : Jobs, seq : 1..reserved, attempt : 1..2]
-  /\ floor \in 0..reserved /\ current \in Slots /\ listing.unfinished \subseteq listing.seen
+  /\ open \cup Range(arrived) \subseteq [job : Jobs, slot : Slots] /\ committed \in Seq(Jobs)
+  /\ entries \subseteq [job : Jobs, seq : 1..last, slot : Slots]
+  /\ receipts \cup outcomes \subseteq 1..last
+  /\ leases \subseteq [seq : 1..last, by : {"heartbeat", "deadline"}]
+  /\ working \subseteq [job : Jobs, seq : 1..last, attempt : 1..2]
+  /\ floor \in 0..last /\ current \in Slots /\ listing.unfinished \subseteq listing.seen
 
 Init ==
-  /\ producer = [j \in Jobs |-> "idle"] /\ open = {} /\ reserved = 0
+  /\ producer = [j \in Jobs |-> "idle"] /\ open = {} /\ arrived = <<>> /\ last = 0
   /\ state = [j \in Jobs |-> "absent"] /\ attempt = [j \in Jobs |-> 0]
   /\ entries = {} /\ receipts = {} /\ outcomes = {} /\ leases = {}
   /\ floor = 0 /\ current = 0 /\ listing = NoListing
@@ -60,51 +63,46 @@ Places(es) == {e.seq : e \in es}
 InSlot(s) == {e \in entries : e.slot = s}
 Live == {e \in entries : e.seq \notin outcomes}
 LiveOf(j) == {e \in Live : e.job = j}
+Unplaced(j) == {pack \in Range(arrived) : pack.job = j}
+UnplacedIn(s) == {pack \in Range(arrived) : pack.slot = s}
 Become(j, s) == state' = [state EXCEPT ![j] = s]
 LastAttempt(j) == attempt[j] >= IF j \in Retried THEN 2 ELSE 1
 
 -----------------------------------------------------------------------------
 (* Enqueue *)
 
-\* Publish takes the lane lock, and commit or rollback gives it back.
-LaneLockFree == \A e \in open : e.seq = 0
-
 Write(j, s) ==
   /\ producer[j] = "idle" /\ \A k \in 1..(j - 1) : producer[k] # "idle"
   /\ Stale \/ s = current
   /\ producer' = [producer EXCEPT ![j] = "open"]
-  /\ open' = open \cup {[job |-> j, seq |-> 0, slot |-> s]}
-  /\ UNCHANGED <<reserved, state, attempt, entries, receipts, outcomes, leases, ring, working, committed>>
+  /\ open' = open \cup {[job |-> j, slot |-> s]}
+  /\ UNCHANGED <<arrived, last, state, attempt, entries, receipts, outcomes, leases, ring, working, committed>>
 
-Publish(j) == \E e \in open :
-  /\ e.job = j /\ e.seq = 0 /\ LaneLockFree
-  /\ reserved' = reserved + 1
-  /\ open' = (open \ {e}) \cup {[e EXCEPT !.seq = reserved']}
-  /\ UNCHANGED <<producer, state, attempt, entries, receipts, outcomes, leases, ring, working, committed>>
+Arrive(pack) ==
+  /\ arrived' = Append(arrived, pack)
+  /\ committed' = Append(committed, pack.job)
+  /\ Become(pack.job, "ready")
 
-Commit(j) == \E e \in open :
-  /\ e.job = j /\ e.seq # 0
+Commit(j) == \E pack \in open :
+  /\ pack.job = j /\ Arrive(pack)
   /\ producer' = [producer EXCEPT ![j] = "committed"]
-  /\ open' = open \ {e}
-  /\ entries' = entries \cup {e}
-  /\ committed' = Append(committed, e.seq)
-  /\ Become(j, "ready")
-  /\ UNCHANGED <<reserved, attempt, receipts, outcomes, leases, ring, working>>
+  /\ open' = open \ {pack}
+  /\ UNCHANGED <<last, attempt, entries, receipts, outcomes, leases, ring, working>>
 
-\* After Publish, this leaves a gap.
-Rollback(j) == \E e \in open :
-  /\ e.job = j
+Rollback(j) == \E pack \in open :
+  /\ pack.job = j
   /\ producer' = [producer EXCEPT ![j] = "rolled back"]
-  /\ open' = open \ {e}
-  /\ UNCHANGED <<reserved, state, attempt, entries, receipts, outcomes, leases, ring, working, committed>>
+  /\ open' = open \ {pack}
+  /\ UNCHANGED <<arrived, last, state, attempt, entries, receipts, outcomes, leases, ring, working, committed>>
 
-\* Write, Publish and Commit at once, in one of Braid's own transactions.
-Enter(j) ==
-  /\ LaneLockFree
-  /\ reserved' = reserved + 1
-  /\ entries' = entries \cup {[job |-> j, seq |-> reserved', slot |-> current]}
-  /\ committed' = Append(committed, reserved')
-  /\ Become(j, "ready")
+\* Write and Commit at once, in one of Braid's own transactions.
+Enter(j) == Arrive([job |-> j, slot |-> current])
+
+Place ==
+  /\ arrived # <<>> /\ arrived' = <<>>
+  /\ entries' = entries \cup {[job |-> arrived[i].job, seq |-> last + i, slot |-> arrived[i].slot] : i \in DOMAIN arrived}
+  /\ last' = last + Len(arrived)
+  /\ UNCHANGED <<producing, state, attempt, receipts, outcomes, leases, ring, working, committed>>
 
 -----------------------------------------------------------------------------
 (* Claim and outcome *)
@@ -121,9 +119,9 @@ Claim ==
      /\ receipts' = receipts \cup {e.seq}
      /\ attempt' = [attempt EXCEPT ![e.job] = @ + 1]
      /\ working' = working \cup {[job |-> e.job, seq |-> e.seq, attempt |-> attempt'[e.job]]}
-     /\ committed' = Without(committed, e.seq)
+     /\ committed' = Without(committed, e.job)
      /\ Become(e.job, "running")
-  /\ UNCHANGED <<producing, reserved, entries, outcomes, leases, ring>>
+  /\ UNCHANGED <<producing, arrived, last, entries, outcomes, leases, ring>>
 
 \* The fence: the receipt is still there, and the outcome's key is free.
 Holds(w) == w.seq \in receipts /\ w.seq \notin outcomes
@@ -137,13 +135,13 @@ Extend(j) == \E w \in working :
   /\ w.job = j /\ Holds(w)
   /\ leases' = {l \in leases : l.seq # w.seq}
        \cup {[seq |-> w.seq, by |-> IF w.seq \in Places(leases) THEN "deadline" ELSE "heartbeat"]}
-  /\ UNCHANGED <<producing, reserved, state, attempt, entries, receipts, outcomes, ring, working, committed>>
+  /\ UNCHANGED <<producing, arrived, last, state, attempt, entries, receipts, outcomes, ring, working, committed>>
 
 Finish(j, next) == \E w \in working :
   /\ w.job = j /\ Holds(w)
   /\ Decide(w.seq) /\ Become(j, next)
   /\ working' = working \ {w}
-  /\ UNCHANGED <<producing, reserved, attempt, entries, receipts, ring, committed>>
+  /\ UNCHANGED <<producing, arrived, last, attempt, entries, receipts, ring, committed>>
 
 Complete(j) == attempt[j] > 0 /\ Finish(j, "completed")
 Fail(j) == attempt[j] > 0 /\ Finish(j, IF LastAttempt(j) THEN "dead" ELSE "scheduled")
@@ -153,19 +151,20 @@ Wait(j) == attempt[j] > 0 /\ Finish(j, "waiting")
 LeaseLost(j) == \E w \in working :
   /\ w.job = j /\ ~Holds(w)
   /\ working' = working \ {w}
-  /\ UNCHANGED <<producing, reserved, state, attempt, entries, receipts, outcomes, leases, ring, committed>>
+  /\ UNCHANGED <<producing, arrived, last, state, attempt, entries, receipts, outcomes, leases, ring, committed>>
 
 Promote(j) ==
   /\ state[j] = "scheduled" /\ Enter(j)
-  /\ UNCHANGED <<producing, attempt, receipts, outcomes, leases, ring, working>>
+  /\ UNCHANGED <<producing, last, attempt, entries, receipts, outcomes, leases, ring, working>>
 
+\* Of a job that has no place yet, the engine's is Place and then this.
 Cancel(j) ==
-  /\ state[j] \notin {"absent", "completed", "cancelled"}
+  /\ state[j] \notin {"absent", "completed", "cancelled"} /\ Unplaced(j) = {}
   /\ Become(j, "cancelled")
   /\ outcomes' = outcomes \cup Places(LiveOf(j))
   /\ leases' = {l \in leases : l.seq \notin outcomes'}
-  /\ committed' = SelectSeq(committed, LAMBDA seq : seq \notin outcomes')
-  /\ UNCHANGED <<producing, reserved, attempt, entries, receipts, ring, working>>
+  /\ committed' = Without(committed, j)
+  /\ UNCHANGED <<producing, arrived, last, attempt, entries, receipts, ring, working>>
 
 -----------------------------------------------------------------------------
 (* Rescue *)
@@ -173,37 +172,37 @@ Cancel(j) ==
 Sweep(j) == \E e \in LiveOf(j) :
   /\ e.seq \in receipts \ Places(leases)
   /\ leases' = leases \cup {[seq |-> e.seq, by |-> "heartbeat"]}
-  /\ UNCHANGED <<producing, reserved, state, attempt, entries, receipts, outcomes, ring, working, committed>>
+  /\ UNCHANGED <<producing, arrived, last, state, attempt, entries, receipts, outcomes, ring, working, committed>>
 
 Reenter(j) ==
-  IF LastAttempt(j) THEN Become(j, "dead") /\ UNCHANGED <<reserved, entries, committed>> ELSE Enter(j)
+  IF LastAttempt(j) THEN Become(j, "dead") /\ UNCHANGED <<arrived, committed>> ELSE Enter(j)
 
 \* The heartbeat stopped or the deadline passed. The worker is not told.
 RescueLease(j) == \E e \in LiveOf(j) :
   /\ e.seq \in Places(leases)
   /\ Decide(e.seq) /\ Reenter(j)
-  /\ UNCHANGED <<producing, attempt, receipts, ring, working>>
+  /\ UNCHANGED <<producing, last, attempt, entries, receipts, ring, working>>
 
 RescueCallback(j) ==
   /\ state[j] = "waiting" /\ Reenter(j)
-  /\ UNCHANGED <<producing, attempt, receipts, outcomes, leases, ring, working>>
+  /\ UNCHANGED <<producing, last, attempt, entries, receipts, outcomes, leases, ring, working>>
 
 -----------------------------------------------------------------------------
 (* Rotation and prune *)
 
 \* The engine picks the smallest slot, but nothing depends on that.
 Rotate(s) ==
-  /\ s # current /\ InSlot(current) # {} /\ current' = s
-  /\ UNCHANGED <<producing, reserved, state, attempt, entries, receipts, outcomes, leases, floor, listing, working, committed>>
+  /\ s # current /\ InSlot(current) \cup UnplacedIn(current) # {} /\ current' = s
+  /\ UNCHANGED <<producing, arrived, last, state, attempt, entries, receipts, outcomes, leases, floor, listing, working, committed>>
 
 \* Takes no lock, so anything may happen before Prune.
 PruneCheck(s) ==
-  /\ listing = NoListing /\ s # current /\ Places(InSlot(s)) \cap outcomes # {}
+  /\ listing = NoListing /\ s # current /\ Places(InSlot(s)) \cap outcomes # {} /\ UnplacedIn(s) = {}
   /\ listing' = [slot |-> s, seen |-> Places(InSlot(s)), unfinished |-> Places(InSlot(s)) \ outcomes]
-  /\ UNCHANGED <<producing, reserved, state, attempt, entries, receipts, outcomes, leases, floor, current, working, committed>>
+  /\ UNCHANGED <<producing, arrived, last, state, attempt, entries, receipts, outcomes, leases, floor, current, working, committed>>
 
 Resting == listing.slot # current /\ \A e \in open : e.slot # listing.slot  \* so NOWAIT succeeds
-NothingArrived == Places(InSlot(listing.slot)) = listing.seen
+NothingArrived == Places(InSlot(listing.slot)) = listing.seen /\ UnplacedIn(listing.slot) = {}
 Truncated == Places(InSlot(listing.slot)) \ listing.unfinished
 ReceiptsKept == receipts \ Truncated
 
@@ -212,30 +211,31 @@ Prune ==
   /\ listing # NoListing /\ Resting /\ NothingArrived
   /\ entries' = (entries \ InSlot(listing.slot))
        \cup {[e EXCEPT !.slot = current] : e \in {x \in entries : x.seq \in listing.unfinished}}
+  /\ arrived' = SelectSeq(arrived, LAMBDA pack : pack.slot # listing.slot)
   /\ receipts' = ReceiptsKept
   /\ outcomes' = outcomes \ Truncated
   /\ floor' = Max({floor} \cup (receipts \cap Places(InSlot(listing.slot))))
   /\ listing' = NoListing
-  /\ UNCHANGED <<producing, reserved, state, attempt, leases, current, working, committed>>
+  /\ UNCHANGED <<producing, last, state, attempt, leases, current, working, committed>>
 
 PruneBlocked ==
   /\ listing # NoListing /\ ~(Resting /\ NothingArrived)
   /\ listing' = NoListing
-  /\ UNCHANGED <<producing, reserved, state, attempt, entries, receipts, outcomes, leases, floor, current, working, committed>>
+  /\ UNCHANGED <<producing, arrived, last, state, attempt, entries, receipts, outcomes, leases, floor, current, working, committed>>
 
 -----------------------------------------------------------------------------
 Next ==
   \/ \E j \in Jobs, s \in Slots : Write(j, s)
-  \/ \E j \in Jobs : Publish(j) \/ Commit(j) \/ Rollback(j)
-  \/ Claim
+  \/ \E j \in Jobs : Commit(j) \/ Rollback(j)
+  \/ Place \/ Claim
   \/ \E j \in Jobs : Extend(j) \/ Complete(j) \/ Fail(j) \/ Wait(j) \/ LeaseLost(j) \/ Promote(j) \/ Cancel(j)
   \/ \E j \in Jobs : Sweep(j) \/ RescueLease(j) \/ RescueCallback(j)
   \/ (\E s \in Slots : Rotate(s) \/ PruneCheck(s)) \/ Prune \/ PruneBlocked
 
-\* Transactions end, maintenance runs and free workers claim. No handler has to finish.
+\* Maintenance runs and free workers claim. No transaction has to end, and no handler to finish.
 Fairness ==
-  /\ WF_vars(Claim)
-  /\ WF_vars(\E j \in Jobs : Commit(j) \/ Rollback(j) \/ LeaseLost(j))
+  /\ WF_vars(Place) /\ WF_vars(Claim)
+  /\ WF_vars(\E j \in Jobs : LeaseLost(j))
   /\ WF_vars(\E j \in Jobs : Promote(j) \/ Sweep(j) \/ RescueLease(j) \/ RescueCallback(j))
 
 Spec == Init /\ [][Next]_vars /\ Fairness
@@ -246,19 +246,20 @@ Spec == Init /\ [][Next]_vars /\ Fairness
 \* A job exists just when its enqueue committed, and a claim can reach it while it is ready.
 NoLoss == \A j \in Jobs :
   /\ state[j] # "absent" <=> producer[j] = "committed"
-  /\ state[j] = "ready" => \E e \in Claimable : e.job = j
+  /\ state[j] = "ready" => Unplaced(j) # {} \/ \E e \in Claimable : e.job = j
 
 \* The next claim takes the entry whose enqueue committed first.
-LaneFIFO == committed # <<>> => Claimable # {} /\ LaneHead.seq = Head(committed)
+LaneFIFO == committed # <<>> =>
+  IF Claimable # {} THEN LaneHead.job = Head(committed) ELSE arrived # <<>> /\ arrived[1].job = Head(committed)
 
 \* One worker at most can decide a job, and nothing outlives the decision.
 OneOutcome == \A j \in Jobs :
   /\ Cardinality({w \in working : w.job = j /\ w.seq \in receipts \ outcomes}) <= 1
-  /\ Cardinality(LiveOf(j)) <= IF state[j] \in {"ready", "running"} THEN 1 ELSE 0
+  /\ Cardinality(LiveOf(j)) + Cardinality(Unplaced(j)) <= IF state[j] \in {"ready", "running"} THEN 1 ELSE 0
 
-\* A job in the lane keeps its entry, and a running one its receipt.
+\* A job in the lane keeps its pack, and a running one its receipt.
 SafePrune == \A j \in Jobs :
-  /\ state[j] = "ready" => LiveOf(j) # {}
+  /\ state[j] = "ready" => LiveOf(j) # {} \/ Unplaced(j) # {}
   /\ state[j] = "running" => Places(LiveOf(j)) \cap receipts # {}
 
 \* Every job that exists ends.

@@ -4,8 +4,9 @@
 (* can both hold lane_seq 1, in the same slot. The width is lowered while   *)
 (* they have work.                                                          *)
 (*                                                                          *)
-(* Enqueue is one step and a lease is never renewed: SegmentedStorage has   *)
-(* those. Jobs have no keys. A job is rescued once at most.                 *)
+(* A job has its place as it enters, and a lease is never renewed:          *)
+(* SegmentedStorage has those steps. Jobs have no keys. A job is rescued    *)
+(* once at most.                                                            *)
 (***************************************************************************)
 EXTENDS Common
 
@@ -19,8 +20,8 @@ VARIABLES
   state,     \* job -> its state
   home,      \* job -> the shard that it was enqueued to
   rescued,   \* the jobs that have been
-  reserved,  \* shard -> its sequence
-  clock,     \* counts publications
+  last,      \* shard -> the last place that it gave out
+  clock,     \* counts the entries made
   ready,     \* ready_entries
   receipts,  \* places that were claimed; a place is <<shard, lane_seq>>
   done,      \* done_entries: places that have ended
@@ -29,21 +30,21 @@ VARIABLES
   listing    \* what a prune under way saw before it took its locks
 
 ring == <<floor, current, listing>>
-vars == <<width, state, home, rescued, reserved, clock, ready, receipts, done, ring>>
+vars == <<width, state, home, rescued, last, clock, ready, receipts, done, ring>>
 
 NoListing == [slot |-> 0, seen |-> {}, unfinished |-> {}]
 
 TypeOK ==
   /\ width \in 1..Cardinality(Shards) /\ current \in Slots /\ rescued \subseteq Rescued
   /\ state \in [Jobs -> {"absent", "ready", "running", "completed", "cancelled"}]
-  /\ home \in [Jobs -> Shards] /\ reserved \in [Shards -> 0..clock] /\ floor \in [Shards -> 0..clock]
+  /\ home \in [Jobs -> Shards] /\ last \in [Shards -> 0..clock] /\ floor \in [Shards -> 0..clock]
   /\ ready \subseteq [job : Jobs, shard : Shards, seq : 1..clock, slot : Slots, published : 1..clock]
   /\ receipts \cup done \cup listing.seen \subseteq Shards \X (1..clock)
 
 Init ==
   /\ width = Cardinality(Shards) /\ clock = 0 /\ rescued = {}
   /\ state = [j \in Jobs |-> "absent"] /\ home = [j \in Jobs |-> 0]
-  /\ reserved = [s \in Shards |-> 0] /\ floor = [s \in Shards |-> 0]
+  /\ last = [s \in Shards |-> 0] /\ floor = [s \in Shards |-> 0]
   /\ ready = {} /\ receipts = {} /\ done = {} /\ current = 0 /\ listing = NoListing
 
 Place(e) == <<e.shard, e.seq>>
@@ -54,8 +55,8 @@ LiveOf(j) == {e \in Live : e.job = j}
 Become(j, s) == state' = [state EXCEPT ![j] = s]
 
 Enter(j, s) ==
-  /\ reserved' = [reserved EXCEPT ![s] = @ + 1] /\ clock' = clock + 1
-  /\ ready' = ready \cup {[job |-> j, shard |-> s, seq |-> reserved'[s], slot |-> current, published |-> clock']}
+  /\ last' = [last EXCEPT ![s] = @ + 1] /\ clock' = clock + 1
+  /\ ready' = ready \cup {[job |-> j, shard |-> s, seq |-> last'[s], slot |-> current, published |-> clock']}
   /\ Become(j, "ready")
 
 Enqueue(j, s) ==
@@ -66,7 +67,7 @@ Enqueue(j, s) ==
 
 SetShards ==
   /\ width > 1 /\ width' = width - 1
-  /\ UNCHANGED <<state, home, rescued, reserved, clock, ready, receipts, done, ring>>
+  /\ UNCHANGED <<state, home, rescued, last, clock, ready, receipts, done, ring>>
 
 Reached(s, places) == Max({p[2] : p \in {q \in places : q[1] = s}} \cup {floor[s]})
 Claimable(s) == {e \in Live : e.shard = s /\ e.seq > Reached(s, receipts)}
@@ -77,19 +78,19 @@ Turn(e) == e.published
 Claim ==
   /\ Heads # {}
   /\ LET e == Least(Heads, Turn) IN receipts' = receipts \cup {Place(e)} /\ Become(e.job, "running")
-  /\ UNCHANGED <<width, home, rescued, reserved, clock, ready, done, ring>>
+  /\ UNCHANGED <<width, home, rescued, last, clock, ready, done, ring>>
 
 Complete(j) ==
   /\ state[j] = "running"
   /\ done' = done \cup Places(LiveOf(j)) /\ Become(j, "completed")
-  /\ UNCHANGED <<width, home, rescued, reserved, clock, ready, receipts, ring>>
+  /\ UNCHANGED <<width, home, rescued, last, clock, ready, receipts, ring>>
 
 Lookup(j) == LiveOf(j)
 
 Cancel(j) ==
   /\ state[j] = "ready"
   /\ done' = done \cup Places(Lookup(j)) /\ Become(j, "cancelled")
-  /\ UNCHANGED <<width, home, rescued, reserved, clock, ready, receipts, ring>>
+  /\ UNCHANGED <<width, home, rescued, last, clock, ready, receipts, ring>>
 
 RescueShard(e) == e.shard  \* whatever the width is now
 
@@ -101,14 +102,14 @@ RescueLease(j) == \E e \in LiveOf(j) :
 
 Rotate(s) ==
   /\ InSlot(current) # {} /\ InSlot(s) = {} /\ current' = s
-  /\ UNCHANGED <<width, state, home, rescued, reserved, clock, ready, receipts, done, floor, listing>>
+  /\ UNCHANGED <<width, state, home, rescued, last, clock, ready, receipts, done, floor, listing>>
 
 IsDone(e) == Place(e) \in done
 
 PruneCheck(s) ==
   /\ listing = NoListing /\ s # current /\ Places(InSlot(s)) \cap done # {}
   /\ listing' = [slot |-> s, seen |-> Places(InSlot(s)), unfinished |-> Places({e \in InSlot(s) : ~IsDone(e)})]
-  /\ UNCHANGED <<width, state, home, rescued, reserved, clock, ready, receipts, done, floor, current>>
+  /\ UNCHANGED <<width, state, home, rescued, last, clock, ready, receipts, done, floor, current>>
 
 \* Rotation is only to an empty slot here, so the second check is left out.
 Prune ==
@@ -118,7 +119,7 @@ Prune ==
   /\ receipts' = receipts \cap Places(ready') /\ done' = done \cap Places(ready')
   /\ floor' = [s \in Shards |-> Reached(s, receipts \cap listing.seen)]
   /\ listing' = NoListing
-  /\ UNCHANGED <<width, state, home, rescued, reserved, clock, current>>
+  /\ UNCHANGED <<width, state, home, rescued, last, clock, current>>
 
 Next ==
   \/ \E j \in Jobs, s \in Shards : Enqueue(j, s)

@@ -5,7 +5,8 @@
 (*                                                                          *)
 (* There is one ordinary lane, because KeyOrder shows that a key's jobs     *)
 (* reach the heads of their lanes in order at any width. Fail also stands   *)
-(* for a snooze and for a wait, and Cancel for a move to another queue.     *)
+(* for a snooze and for a wait, and Cancel for a move to another queue. A   *)
+(* job has its place as it enters.                                          *)
 (***************************************************************************)
 EXTENDS Common
 

@@ -198,6 +198,13 @@ func (s *steps) try(action string) func(model.State, error) {
 
 func (s *steps) add(action string, to world) { s.list = append(s.list, move{action, to}) }
 
+// placeMove adds Place, if it has anything to do.
+func (s *steps) placeMove(m model.State) {
+	if len(m.Arrivals()) > 0 {
+		s.try("Place")(m.Place(queue))
+	}
+}
+
 // ringMoves adds prune, and rotation to the slots that the spec allows.
 func (s *steps) ringMoves(m model.State, mayRotateTo func(slot int) bool) {
 	for slot := range m.Ring().Slots {

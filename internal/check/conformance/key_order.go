@@ -45,17 +45,18 @@ func (w barrier) moves() []move {
 	}
 	if len(w.keyOf) < len(w.jobs) {
 		for _, key := range w.keys {
-			s.list = append(s.list, w.arrivals(key)...)
+			s.list = append(s.list, w.entrances(key)...)
 		}
 	}
 	for _, p := range w.producers {
-		if tx, open := w.Tx(model.TxID(p)); tx.Published {
+		if tx, open := w.Tx(model.TxID(p)); tx.Stamped {
 			s.try("Commit")(w.Commit(at(0), model.TxID(p)))
 			s.try("Rollback")(w.Rollback(model.TxID(p)))
 		} else if open {
-			s.try("Publish")(w.Publish(at(0), model.TxID(p)))
+			s.try("Stamp")(w.Stamp(at(0), model.TxID(p)))
 		}
 	}
+	s.placeMove(w.State)
 	for shard := range slices.Max(w.widths) {
 		s.try("Claim")(drop(w.ClaimHead(at(0), lane(shard), lease)))
 	}
@@ -63,15 +64,15 @@ func (w barrier) moves() []move {
 		s.try("RescueLease")(rescueLease(w.State, at(late), int(e.Job)))
 	}
 	for _, j := range w.jobs {
-		if w.state(j) == "ready" {
+		if w.state(j) == "ready" && !unplaced(w.State, j) {
 			s.try("Cancel")(w.Cancel(at(0), jobID(j)))
 		}
 	}
 	return s.list
 }
 
-// arrivals returns the ways in which the next job can arrive with a key.
-func (w barrier) arrivals(key int) []move {
+// entrances returns the ways in which the next job can enter with a key.
+func (w barrier) entrances(key int) []move {
 	job := model.Job{ID: jobID(len(w.keyOf) + 1), Queue: queue, Key: KeyLike(key, w.widths)}
 	w.keyOf = append(slices.Clip(w.keyOf), key)
 	s := steps{with: func(m model.State) world { next := w; next.State = m; return next }}
@@ -111,21 +112,20 @@ func (w barrier) project() tlc.Record {
 	row := func(e model.Entry) tlc.Record {
 		return tlc.Record{"job": e.Job, "key": w.keyOf[e.Job-1], "shard": e.Shard, "width": e.Width}
 	}
-	stamped := where(w.Entries(), unclaimed)
-	var calls, locked tlc.Seq
+	waiting := where(w.Entries(), unclaimed)
+	stamped := slices.Concat(waiting, w.Arrivals())
+	var calls tlc.Seq
 	for _, p := range w.producers {
 		tx, _ := w.Tx(model.TxID(p))
-		written, published := tx.Entries, []model.Entry(nil)
-		if tx.Published {
-			written, published = published, written
+		if calls = append(calls, seqOf(tx.Entries, row)); tx.Stamped {
+			stamped = append(stamped, tx.Entries...)
 		}
-		stamped = append(stamped, published...)
-		calls = append(calls, seqOf(written, row))
-		locked = append(locked, setOf(published, func(e model.Entry) int { return e.Shard }))
 	}
-	slices.SortFunc(stamped, func(a, b model.Entry) int { return cmp.Compare(a.Stamp, b.Stamp) })
+	slices.SortFunc(stamped, func(a, b model.Entry) int {
+		return cmp.Or(cmp.Compare(a.LastStamp, b.LastStamp), cmp.Compare(a.Stamp, b.Stamp))
+	})
 	return tlc.Record{
-		"width": w.Queue(queue).Width, "state": seqOf(w.jobs, w.state), "calls": calls, "locked": locked,
-		"stamped": seqOf(stamped, row), "running": setOf(where(w.Entries(), w.rescuable), row),
+		"width": w.Queue(queue).Width, "state": seqOf(w.jobs, w.state), "calls": calls, "stamped": seqOf(stamped, row),
+		"placed": seqOf(waiting, row), "running": setOf(where(w.Entries(), w.rescuable), row),
 	}
 }

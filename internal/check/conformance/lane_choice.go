@@ -28,7 +28,7 @@ func newChoice(c tlc.Record) world {
 
 func (w choice) moves() []move {
 	// Every step takes an instant, so that no two heads are equally old.
-	s := steps{with: func(m model.State) world { return choice{m, w.lanes, w.now + 1} }}
+	s := steps{with: func(m model.State) world { return choice{placed(m), w.lanes, w.now + 1} }}
 	busy, id := w.LanesByTurn(at(w.now).Now, queue), jobID(len(w.Jobs())+1)
 	for _, l := range w.lanes {
 		if !slices.Contains(busy, l) {

@@ -43,22 +43,22 @@ func (w storage) moves() []move {
 		}
 	}
 	for _, j := range w.jobs {
-		if tx, open := w.Tx(model.TxID(j)); open {
-			s.try("Publish")(w.Publish(at(0), model.TxID(j)))
+		if _, open := w.Tx(model.TxID(j)); open {
+			s.try("Commit")(w.Commit(at(0), model.TxID(j)))
 			s.try("Rollback")(w.Rollback(model.TxID(j)))
-			if tx.Published {
-				s.try("Commit")(w.Commit(at(0), model.TxID(j)))
-			}
 		}
 		s.try("Promote")(w.Promote(at(late), jobID(j)))
-		s.try("Cancel")(w.Cancel(at(0), jobID(j)))
+		if !unplaced(w.State, j) {
+			s.try("Cancel")(w.Cancel(at(0), jobID(j)))
+		}
 		s.try("RescueCallback")(w.RescueCallback(at(late), jobID(j)))
 	}
 	for _, e := range w.Entries() {
 		s.try("Sweep")(w.Sweep(at(late), e.Place))
 		s.try("RescueLease")(w.RescueLease(at(late), e.Place))
 	}
-	if m, got, _ := w.Claim(at(0), queue, 1, lease); len(got) > 0 && len(w.working) < w.workers {
+	s.placeMove(w.State)
+	if m, got, _ := w.ClaimHead(at(0), lane(0), lease); len(got) > 0 && len(w.working) < w.workers {
 		next := w
 		next.State, next.working = m, slices.Concat(w.working, got)
 		s.add("Claim", next)
@@ -112,11 +112,13 @@ func (w storage) project() tlc.Record {
 	})
 	entries := w.Entries()
 	row := func(e model.Entry) tlc.Record { return tlc.Record{"job": e.Job, "seq": e.Seq, "slot": e.Slot} }
+	pack := func(e model.Entry) tlc.Record { return tlc.Record{"job": e.Job, "slot": e.Slot} }
 	seq := func(e model.Entry) int64 { return e.Seq }
 	return tlc.Record{
 		"producer": producer,
-		"open":     setOf(open, row),
-		"reserved": w.Reserved(lane(0)),
+		"open":     setOf(open, pack),
+		"arrived":  seqOf(w.Arrivals(), pack),
+		"last":     w.LastPlace(lane(0)),
 		"state":    seqOf(w.jobs, func(j int) string { return stateOf(w.State, j) }),
 		"attempt":  seqOf(w.jobs, func(j int) int { job, _ := w.Job(jobID(j)); return job.Attempt }),
 		"entries":  setOf(entries, row),

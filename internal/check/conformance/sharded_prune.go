@@ -24,15 +24,15 @@ func newSharded(c tlc.Record) world {
 	}
 }
 
-func (w sharded) clock() (publications int64) {
+func (w sharded) clock() (entries int64) {
 	for _, shard := range w.shards {
-		publications += w.Reserved(lane(shard))
+		entries += w.LastPlace(lane(shard))
 	}
-	return publications
+	return entries
 }
 
 func (w sharded) moves() []move {
-	s := steps{with: func(m model.State) world { next := w; next.State = m; return next }}
+	s := steps{with: func(m model.State) world { next := w; next.State = placed(m); return next }}
 	now := at(time.Duration(w.clock() + 1))
 	if j := jobID(len(w.Jobs()) + 1); int(j) <= len(w.jobs) {
 		for _, rotor := range w.shards {
@@ -52,7 +52,7 @@ func (w sharded) moves() []move {
 		}
 		if m, err := rescueLease(w.State, now, j); err == nil && slices.Contains(w.mayRescue, j) && !slices.Contains(w.rescued, j) {
 			next := w
-			next.State, next.rescued = m, append(slices.Clip(w.rescued), j)
+			next.State, next.rescued = placed(m), append(slices.Clip(w.rescued), j)
 			s.add("RescueLease", next)
 		}
 	}
@@ -67,11 +67,11 @@ func (w sharded) project() tlc.Record {
 	place := func(p model.Place) tlc.Seq { return tlc.Seq{p.Shard, p.Seq} }
 	placeOf := func(e model.Entry) tlc.Seq { return place(e.Place) }
 	return tlc.Record{
-		"width":    w.Queue(queue).Width,
-		"state":    seqOf(w.jobs, func(j int) string { return stateOf(w.State, j) }),
-		"rescued":  setOf(w.rescued, func(j int) int { return j }),
-		"reserved": funcOf(w.shards, func(s int) int64 { return w.Reserved(lane(s)) }),
-		"clock":    w.clock(),
+		"width":   w.Queue(queue).Width,
+		"state":   seqOf(w.jobs, func(j int) string { return stateOf(w.State, j) }),
+		"rescued": setOf(w.rescued, func(j int) int { return j }),
+		"last":    funcOf(w.shards, func(s int) int64 { return w.LastPlace(lane(s)) }),
+		"clock":   w.clock(),
 		"ready": setOf(entries, func(e model.Entry) tlc.Record {
 			return tlc.Record{"job": e.Job, "shard": e.Shard, "seq": e.Seq, "slot": e.Slot, "published": e.Published.UnixNano()}
 		}),

@@ -27,12 +27,12 @@ func newStrict(c tlc.Record) world {
 }
 
 func (w strict) moves() []move {
-	s := steps{with: func(m model.State) world { next := w; next.State = m; return next }}
+	s := steps{with: func(m model.State) world { next := w; next.State = placed(m); return next }}
 	// Entries of the ordinary lane are dated long ago, so that aging favours them.
 	old, now, q := at(-late), at(0), w.Queue(queue)
 	if next := w; w.enqueued < len(w.jobs) {
 		next.enqueued++
-		next.State = must(drop(w.Enqueue(old, model.Job{ID: jobID(next.enqueued), Queue: queue, Key: onlyKey, MaxAttempts: math.MaxInt})))
+		next.State = placed(must(drop(w.Enqueue(old, model.Job{ID: jobID(next.enqueued), Queue: queue, Key: onlyKey, MaxAttempts: math.MaxInt}))))
 		s.add("Enqueue", next)
 	}
 	w.claimMoves(&s)

@@ -34,6 +34,14 @@ func must(s model.State, err error) model.State {
 // drop leaves out a step's result.
 func drop[R any](s model.State, _ R, err error) (model.State, error) { return s, err }
 
+// placed is for the specs in which a job has its place as it enters.
+func placed(s model.State) model.State { return must(s.PlaceAll()) }
+
+// unplaced reports whether a job waits for a place, without which no spec cancels it.
+func unplaced(s model.State, j int) bool {
+	return slices.ContainsFunc(s.Arrivals(), func(e model.Entry) bool { return e.Job == jobID(j) })
+}
+
 func jobID(j int) model.JobID { return model.JobID(j) }
 
 // stateOf returns a job's state, as the specs spell it.

@@ -22,6 +22,7 @@ const (
 type translator func(p *planner, s step) ([]traces.Step, bool)
 
 var translators = map[string]translator{
+	"Placement":        placement,
 	"SegmentedStorage": segmentedStorage,
 	"ShardedPrune":     shardedPrune,
 	"LaneChoice":       laneChoice,
@@ -39,13 +40,13 @@ func Plan(c tlc.Config, t tlc.Trace) ([]traces.Step, error) {
 		return nil, err
 	}
 	if c.Spec == "LockOrder" {
-		return crossedLanes(t)
+		return crossedProducers(), nil
 	}
 	translate, ok := translators[c.Spec]
 	if !ok {
 		return nil, fmt.Errorf("%s has no translation into plans", c.Spec)
 	}
-	p := &planner{constants: constants, rollsBack: slices.ContainsFunc(t.Steps, func(s tlc.Step) bool { return s.Action == "Rollback" })}
+	p := &planner{constants: constants}
 	var plan []traces.Step
 	var before tlc.Record
 	for _, s := range t.Steps {
@@ -58,6 +59,10 @@ func Plan(c tlc.Config, t tlc.Trace) ([]traces.Step, error) {
 		}
 		plan, before = append(plan, steps...), s.State
 	}
+	if c.Spec == "Placement" {
+		// The spec has no claims. This one is compared with the model, before maintenance can adopt what was skipped.
+		plan = append(plan, traces.Step{Do: traces.Claim, Queue: queue, Max: len(constants.Ints("Jobs"))})
+	}
 	return plan, nil
 }
 
@@ -65,7 +70,7 @@ type planner struct {
 	constants tlc.Record
 	jobs      int64 // enqueued so far, where the spec does not number them
 	txs       int
-	rollsBack bool
+	slot      int // that was written last
 }
 
 type step struct {
@@ -82,6 +87,21 @@ func (s step) changed(variable string) (positions []int64) {
 		}
 	}
 	return positions
+}
+
+// changedKey returns a key at which a function on numbers differs.
+func (s step) changedKey(variable string) int {
+	after, sparse := s.after[variable].(tlc.Func)
+	if !sparse {
+		return int(s.first(variable))
+	}
+	for key, v := range after {
+		if tlc.Format(v) != tlc.Format(s.before[variable].(tlc.Func)[key]) {
+			n, _ := strconv.Atoi(key)
+			return n
+		}
+	}
+	return 0
 }
 
 // first is the first of changed, or 0.
@@ -136,6 +156,8 @@ func common(action string, job int64, lease int) ([]traces.Step, bool) {
 	switch action {
 	case "Initial", "Sweep":
 		return steps()
+	case "Place":
+		return steps(traces.Step{Do: traces.Place, Queue: queue})
 	case "Claim":
 		return steps(claim)
 	case "Extend":
@@ -170,6 +192,6 @@ func common(action string, job int64, lease int) ([]traces.Step, bool) {
 
 // inTx translates the steps of a caller's transaction that follow its calls.
 func inTx(action, tx string) ([]traces.Step, bool) {
-	do := map[string]traces.Action{"Publish": traces.Reserve, "Commit": traces.Commit, "Rollback": traces.Rollback}
+	do := map[string]traces.Action{"Stamp": traces.Reserve, "Commit": traces.Commit, "Rollback": traces.Rollback}
 	return steps(traces.Step{Do: do[action], Tx: tx})
 }

@@ -2,7 +2,6 @@ package counterexample
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"strconv"
 
@@ -11,22 +10,60 @@ import (
 	"github.com/braid/braid/traces"
 )
 
+// One call of the engine looks and places, so it comes where the spec looks.
+func placement(p *planner, s step) ([]traces.Step, bool) {
+	txOf := func(job int) int {
+		if slices.Contains(p.constants.Ints("Joined"), job) {
+			return 1
+		}
+		return job
+	}
+	switch s.action {
+	case "Write":
+		pack := record(s.gained("packs"))
+		write := enqueue(txName(int64(txOf(pack.Int("job")))), traces.NewJob{Job: int64(pack.Int("job"))})
+		if pack.Int("slot") != p.slot {
+			p.slot = pack.Int("slot")
+			return steps(traces.Step{Do: traces.Rotate}, write)
+		}
+		return steps(write)
+	case "Prune":
+		// The engine carries a job that has not ended.
+		var plan []traces.Step
+		for _, r := range s.before.Items("ranges") {
+			if record(r).Int("slot") == record(s.lost("packs")).Int("slot") {
+				plan = append(plan, traces.Step{Do: traces.Cancel, Job: int64(record(r).Int("job"))})
+			}
+		}
+		return append(plan, traces.Step{Do: traces.Rotate}, traces.Step{Do: traces.Prune}), true
+	case "Stamp":
+		return inTx(s.action, txName(int64(txOf(record(s.gained("arrivals")).Int("job")))))
+	case "Commit", "Rollback":
+		tx := s.changedKey("status")
+		end, _ := inTx(s.action, txName(int64(tx)))
+		if slices.Contains(p.constants.Ints("Unstamped"), tx) {
+			end = append(end, traces.Step{Do: traces.LoseStamps}, traces.Step{Do: traces.Maintain})
+		}
+		return end, true
+	case "Look", "WindBack":
+		return steps(traces.Step{Do: traces.Place, Queue: queue, Max: p.constants.Int("Most")})
+	case "Place":
+		return steps()
+	case "Restore":
+		return steps(traces.Step{Do: traces.Restore})
+	}
+	return common(s.action, 0, 0)
+}
+
 func segmentedStorage(p *planner, s step) ([]traces.Step, bool) {
 	switch s.action {
-	case "Initial":
-		if !p.rollsBack {
-			return steps()
-		}
-		// A lane's first enqueue leaves no gap, since its rollback takes the lane with it.
-		first := int64(len(p.constants.Ints("Jobs")) + 1)
-		return steps(enqueue("", traces.NewJob{Job: first}), claim, traces.Step{Do: traces.Complete, Job: first})
 	case "Write":
 		job := traces.NewJob{Job: s.first("producer"), MaxAttempts: 1}
 		if slices.Contains(p.constants.Ints("Retried"), int(job.Job)) {
 			job.MaxAttempts = 2
 		}
 		return steps(enqueue(txName(job.Job), job))
-	case "Publish", "Commit", "Rollback":
+	case "Commit", "Rollback":
 		return inTx(s.action, txName(int64(record(s.lost("open")).Int("job"))))
 	}
 	worker := record(s.lost("working"))
@@ -70,8 +107,13 @@ func keyOrder(p *planner, s step) ([]traces.Step, bool) {
 		return steps(setShards(s.after.Int("width")))
 	case "Write":
 		return steps(enqueue(txName(s.first("calls")), job))
-	case "Publish", "Commit", "Rollback":
-		return inTx(s.action, txName(s.first("locked")))
+	case "Stamp":
+		stamped := func(calls any) bool {
+			return slices.ContainsFunc(calls.(tlc.Seq), func(e any) bool { return tlc.Format(e) == tlc.Format(s.gained("stamped")) })
+		}
+		return inTx(s.action, txName(int64(slices.IndexFunc(s.after.Items("calls"), stamped)+1)))
+	case "Commit", "Rollback":
+		return inTx(s.action, txName(s.first("calls")))
 	case "Move":
 		job.Queue = "source"
 		return steps(enqueue("", job), traces.Step{Do: traces.Move, Job: job.Job, Queue: queue})
@@ -147,39 +189,13 @@ func callbacks(_ *planner, s step) ([]traces.Step, bool) {
 	return common(s.action, 1, 0)
 }
 
-// crossedLanes stages a deadlock of two producers over lanes. A commit cannot be
-// stopped between two locks, so a third transaction holds the first producer's
-// first lane until the second has taken its own.
-func crossedLanes(t tlc.Trace) ([]traces.Step, error) {
-	lanes := map[string]traces.NewJob{
-		"lane 1.0": {Key: conformance.KeyLike(0, []int{2})},
-		"lane 1.1": {Key: conformance.KeyLike(1, []int{2})},
-		"lane 2.0": {Queue: "r"},
+// crossedProducers stages two producers that begin their commits early, and then
+// enqueue to each other's queue. TLC's run is only a list of locks.
+func crossedProducers() []traces.Step {
+	var plan []traces.Step
+	for i, queue := range []string{"q", "r", "r", "q"} {
+		tx := txName(int64(i%2 + 1))
+		plan = append(plan, enqueue(tx, traces.NewJob{Job: int64(i + 1), Queue: queue}), traces.Step{Do: traces.Reserve, Tx: tx})
 	}
-	var firsts []traces.NewJob
-	for i := 1; i < len(t.Steps); i++ {
-		s := step{before: t.Steps[i-1].State, after: t.Steps[i].State}
-		if tx := s.first("held"); tx != 0 {
-			one := func(r tlc.Record) tlc.Record { return tlc.Record{"held": r.Items("held")[tx-1]} }
-			name, _ := record(step{before: one(s.before), after: one(s.after)}.gained("held"))["lock"].(string)
-			if job, ok := lanes[name]; ok && !slices.ContainsFunc(firsts, func(j traces.NewJob) bool { return j.Job == tx }) {
-				job.Job = tx
-				firsts = append(firsts, job)
-			}
-		}
-	}
-	if len(firsts) != 2 {
-		return nil, errors.New("the counterexample is not two producers that each hold a lane")
-	}
-	job := func(n int64, lane int) traces.NewJob { j := firsts[lane]; j.Job = n; return j }
-	plan := []traces.Step{
-		setShards(2), enqueue("holder", job(1, 0)),
-		enqueue("t1", job(2, 0)), enqueue("t1", job(3, 1)), enqueue("t2", job(4, 1)), enqueue("t2", job(5, 0)),
-	}
-	for _, do := range []traces.Action{traces.Reserve, traces.Commit} {
-		for _, tx := range []string{"holder", "t1", "t2"} {
-			plan = append(plan, traces.Step{Do: do, Tx: tx})
-		}
-	}
-	return plan, nil
+	return append(plan, traces.Step{Do: traces.Commit, Tx: "t1"}, traces.Step{Do: traces.Commit, Tx: "t2"})
 }

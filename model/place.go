@@ -1,0 +1,58 @@
+package model
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Place gives places to all of a queue's entries that have committed and have none.
+func (s State) Place(queue string) (State, error) {
+	return s.step(Env{}, func(d *draft) { d.place(queue) })
+}
+
+// PlaceAll is Place for every queue.
+func (s State) PlaceAll() (State, error) { return s.step(Env{}, (*draft).placeAll) }
+
+// Arrivals returns the entries that have committed and have no place, in the
+// order in which they would get them now.
+func (s State) Arrivals() []Entry { return slices.Clone(s.arrivals) }
+
+// place takes all shards together, since the barrier goes by this order (KeyOrder).
+func (d *draft) place(queue string) {
+	d.arrivals = slices.DeleteFunc(d.arrivals, func(e Entry) bool {
+		if e.Queue == queue {
+			d.givePlace(e)
+		}
+		return e.Queue == queue
+	})
+}
+
+func (d *draft) placeAll() {
+	for len(d.arrivals) > 0 {
+		d.place(d.arrivals[0].Queue)
+	}
+}
+
+func (d *draft) givePlace(e Entry) {
+	d.lastPlaces[e.Lane]++
+	e.Seq = d.lastPlaces[e.Lane]
+	d.entries = append(d.entries, e)
+}
+
+// arrive makes a stamped entry visible, and its job ready. Arrivals wait in the order
+// of their transactions' last stamps (LaneFIFO).
+func (d *draft) arrive(j Job, e Entry, commit span) {
+	e.entered = entering{commit, e.Stamp}
+	if j.Shard = e.Shard; !j.claimed {
+		j.entered = e.entered
+	}
+	d.put(j, Ready)
+	i, _ := slices.BinarySearchFunc(d.arrivals, e, func(a, b Entry) int {
+		return cmp.Or(cmp.Compare(a.LastStamp, b.LastStamp), cmp.Compare(a.Stamp, b.Stamp))
+	})
+	d.arrivals = slices.Insert(d.arrivals, i, e)
+}
+
+func (s State) unplaced(id JobID) bool {
+	return slices.ContainsFunc(s.arrivals, func(e Entry) bool { return e.Job == id })
+}
