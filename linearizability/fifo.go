@@ -48,8 +48,9 @@ func (n counts) step(t turn) (counts, bool) {
 // A fifo is the history of one queue: the events at each end, by entry.
 type fifo struct {
 	events [2][]event
-	// atomic says that nothing may come between the items of a batch.
-	atomic bool
+	// wholeClaims says that nothing may come between the items of one claim. Those of
+	// an enqueue only keep their order, since commits that overlap may interleave.
+	wholeClaims bool
 	// label describes a turn that begins with the given event, on the timeline.
 	label func(end int, first event) string
 }
@@ -68,7 +69,7 @@ func (f fifo) turns(end int) []turn {
 			t.to, t.span = i+1, span{max(t.call, e.call), min(t.ret, e.ret)}
 		} else {
 			t := turn{span: e.span, end: end, from: i, to: i + 1, breaks: -1}
-			if seen && (!inOrder || f.atomic && before != last) {
+			if seen && (!inOrder || f.wholeClaims && end == head && before != last) {
 				t.breaks = before
 			}
 			turns = append(turns, t)

@@ -145,7 +145,7 @@ func (c *checker) fileEntries(order []part) {
 		previous, claims = p, append(claims, p)
 	}
 	if key != "" {
-		c.fileTenures(key, order, claims)
+		c.fileTenures(key, enqueue, order, claims)
 	}
 }
 

@@ -81,7 +81,7 @@ func (c *checker) checkKeys() error {
 // checkOrder checks that the entries can have become ready, and been claimed,
 // in the order given.
 func (c *checker) checkOrder(guarantee string, name fmt.Stringer, entries []entry) error {
-	f := fifo{atomic: guarantee == LaneFIFO, label: func(end int, e event) string {
+	f := fifo{wholeClaims: guarantee == LaneFIFO, label: func(end int, e event) string {
 		if action := c.op(e.part).Op; end == head || action != traces.Claim {
 			return string(action)
 		}
@@ -98,7 +98,7 @@ func (c *checker) checkOrder(guarantee string, name fmt.Stringer, entries []entr
 	if d != nil {
 		c.violate(guarantee, func() Violation {
 			a, b := entries[d.earlier], entries[d.later]
-			summary := fmt.Sprintf("in %s, %s", name, tellDisorder(*d, a, b, f.atomic))
+			summary := fmt.Sprintf("in %s, %s", name, tellDisorder(*d, a, b, f.wholeClaims))
 			return c.violation(summary, d.timeline, a.enter.part, b.enter.part, a.claim.part, b.claim.part)
 		})
 	}
@@ -114,7 +114,7 @@ func tellDisorder(d disorder, a, b entry, byPlace bool) string {
 	}
 	switch {
 	case d.batch && x.part.at < y.part.at:
-		return fmt.Sprintf("another job came between job %d and job %d of one batch", first, second)
+		return fmt.Sprintf("another job came between job %d and job %d of one claim", first, second)
 	case d.end == head && byPlace:
 		return fmt.Sprintf("job %d was claimed before job %d, which was ahead of it", second, first)
 	case d.end == head:

@@ -55,7 +55,7 @@ func (c *checker) indexStrictness() {
 }
 
 // fileTenures files the shortest holds on its key that a job's life allows.
-func (c *checker) fileTenures(key string, order, claims []part) {
+func (c *checker) fileTenures(key string, enqueue part, order, claims []part) {
 	var open *tenure
 	var id strictKeyID
 	for i, claim := range claims {
@@ -64,6 +64,8 @@ func (c *checker) fileTenures(key string, order, claims []part) {
 			continue
 		}
 		taken := c.event(claim)
+		// A setting binds every job enqueued after it returned, however early the claim was called.
+		taken.call = max(taken.call, c.op(enqueue).Call)
 		period := slices.IndexFunc(s.periods, func(p span) bool { return p.call < taken.call && taken.ret < p.ret })
 		if period < 0 {
 			continue

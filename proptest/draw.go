@@ -55,6 +55,14 @@ func (d *drawer) newTx() (name, isolation string) {
 	return fmt.Sprint("t", d.txs), pick(d, "", "repeatable read", "serializable")
 }
 
+// early draws a way to begin a commit before the transaction ends.
+func (d *drawer) early() traces.Action { return pick(d, traces.Reserve, traces.Prepare) }
+
+// place draws a bound so low that a few jobs take several steps, or wind a bookmark back.
+func (d *drawer) place(client int) traces.Step {
+	return traces.Step{Do: traces.Place, Client: client, Queue: d.queue(), Max: pick(d, 0, 1, 1, 2)}
+}
+
 func (d *drawer) enqueue(client int) traces.Step {
 	s := traces.Step{Do: traces.Enqueue, Client: client, Queue: d.queue(), SQL: d.sql && d.oneIn(2)}
 	n := pick(d, 1, 1, 1, 2, 3, 5)

@@ -1,6 +1,8 @@
 package proptest
 
 import (
+	"slices"
+
 	"pgregory.net/rapid"
 
 	"github.com/braid/braid/traces"
@@ -50,13 +52,19 @@ func (r *racer) produce(client int) []traces.Step {
 }
 
 func (r *racer) transaction(client int, steps ...traces.Step) []traces.Step {
-	if r.oneIn(3) {
-		steps = append(steps, traces.Step{Do: traces.Reserve, Client: client})
+	switch r.below(6) {
+	case 0:
+		steps = slices.Insert(steps, 1, traces.Step{Do: traces.Reserve, Client: client})
+	case 1, 2:
+		// It is slow for as long as its client takes to place what others have committed.
+		steps = append(steps, traces.Step{Do: r.early(), Client: client}, r.place(client))
 	}
 	steps = append(steps, traces.Step{Do: pick(r.drawer, traces.Commit, traces.Commit, traces.Commit, traces.Rollback), Client: client})
 	name, isolation := r.newTx()
 	for i := range steps {
-		steps[i].Tx = name
+		if steps[i].Do != traces.Place {
+			steps[i].Tx = name
+		}
 		// A unique job would wait for its duplicate while holding an outcome.
 		for at := range steps[i].Jobs {
 			steps[i].Jobs[at].Unique, steps[i].Jobs[at].UntilEnded = "", false

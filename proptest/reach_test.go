@@ -16,7 +16,7 @@ import (
 type reach map[string]int
 
 var reachedByBoth = []string{
-	"a rollback that left a gap", "a prune", "a lowering with a backlog", "a key claimed from two shards",
+	"a rollback after the stamp", "a prepared commit", "a slow commit that was placed late", "a prune", "a lowering with a backlog", "a key claimed from two shards",
 	"a job released from its key's line", "a rescue", "a completion that lost its lease", "an enqueue from SQL",
 	"CompleteTx in read committed", "CompleteTx in repeatable read", "CompleteTx in serializable",
 	"fail as retry", "fail as snooze", "fail as dead", "fail as wait", "extend", "promote", "cancel", "discard",
@@ -26,7 +26,7 @@ var reachedOnlyBy = map[traces.Mode][]string{
 	traces.Steps: {
 		"a CompleteTx that lost its lease", "a snapshot too old to decide", "a step that waited for a lock", "a duplicate",
 		"a prune that was turned away", "callback as complete", "callback as fail", "callback as resume",
-		"retry", "redrive", "pause", "move",
+		"a slow commit overtaken from another shard of its key", "retry", "redrive", "pause", "move",
 	},
 	traces.Race: {"a rescue that raced a completion", "overlapping claims", "overlapping enqueues"},
 }
@@ -56,10 +56,13 @@ func (r reach) note(name string, reached bool) {
 }
 
 func (r reach) add(t *traces.Trace) {
-	isolation, reserved := map[string]string{}, map[string]bool{}
+	r.addOvertakings(t)
+	isolation, reserved := map[string]string{}, map[string]traces.Action{}
 	for _, s := range t.Plan {
 		isolation[s.Tx] = cmp.Or(isolation[s.Tx], s.Isolation)
-		reserved[s.Tx] = reserved[s.Tx] || s.Do == traces.Reserve
+		if s.Do == traces.Reserve || s.Do == traces.Prepare {
+			reserved[s.Tx] = cmp.Or(reserved[s.Tx], s.Do)
+		}
 	}
 	keys, widths, shards := map[int64]string{}, map[string]int{}, map[[2]string]int{}
 	for i, op := range t.History {
@@ -71,7 +74,8 @@ func (r reach) add(t *traces.Trace) {
 		done := op.Result == traces.OK && !refused
 		switch op.Op {
 		case traces.Enqueue:
-			r.note("a rollback that left a gap", step.Do == traces.Rollback && reserved[step.Tx])
+			r.note("a rollback after the stamp", step.Do == traces.Rollback && reserved[step.Tx] != "")
+			r.note("a prepared commit", done && reserved[step.Tx] == traces.Prepare)
 			r.note("an enqueue from SQL", done && step.SQL)
 			r.note("a duplicate", op.Result == traces.OK && refused)
 			r.note("overlapping enqueues", overlaps(t.History[:i], op, traces.Enqueue, false))
@@ -110,6 +114,46 @@ func (r reach) add(t *traces.Trace) {
 		case traces.Extend, traces.Cancel, traces.Move, traces.Retry, traces.Redrive, traces.Discard, traces.Pause:
 			r.note(string(op.Op), done)
 		}
+	}
+}
+
+// addOvertakings finds jobs that were stamped before another's enqueue began, and went after it.
+func (r reach) addOvertakings(t *traces.Trace) {
+	type job struct {
+		traces.Job
+		lane            string
+		called, stamped int64
+	}
+	stamped, jobs := map[string]int64{}, map[int64]job{}
+	var claimed []job
+	for _, op := range t.History {
+		var tx string
+		if op.Step > 0 {
+			tx = t.Plan[op.Step-1].Tx
+		}
+		if op.Op == traces.Reserve {
+			stamped[tx] = op.Return
+		}
+		for _, j := range op.Jobs {
+			if op.Op == traces.Enqueue && j.State == "" && !j.Unique {
+				jobs[j.Job] = job{j, fmt.Sprint(cmp.Or(j.Queue, op.Queue), j.Priority), op.Call, stamped[tx]}
+			} else if first, ok := jobs[j.Job]; ok && op.Op == traces.Claim && j.LaneSeq != 0 {
+				first.Shard, first.LaneSeq = j.Shard, j.LaneSeq
+				claimed = append(claimed, first)
+				delete(jobs, j.Job)
+			}
+		}
+	}
+	for i, slow := range claimed {
+		overtaken := func(match func(job) bool) bool {
+			return slow.stamped > 0 && slices.ContainsFunc(claimed[:i], func(o job) bool {
+				return o.lane == slow.lane && o.called > slow.stamped && match(o)
+			})
+		}
+		r.note("a slow commit that was placed late", overtaken(func(o job) bool { return o.Shard == slow.Shard && o.LaneSeq < slow.LaneSeq }))
+		r.note("a slow commit overtaken from another shard of its key", overtaken(func(o job) bool {
+			return o.Key != "" && o.Key == slow.Key && o.Shard != slow.Shard
+		}))
 	}
 }
 

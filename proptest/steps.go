@@ -67,8 +67,10 @@ func (p *planner) moves() []func() {
 		{func() { p.add(p.setShards(p.below(2))) }, func() { p.add(p.setShards(2), p.enqueue(0)) }},
 		{p.turnRing, p.turnRing, p.pruneAround},
 		{p.enqueueTx, p.endTx},
+		{p.slowCommit, p.slowCommit, func() { p.add(p.place(0)) }},
 		{p.completeTx, p.endTx, p.beginTx},
 		{p.changeSettings},
+		{func() { p.add(traces.Step{Do: traces.Restore}) }},
 		{p.lateWorker},
 		{p.duplicate},
 	} {
@@ -223,6 +225,34 @@ func (p *planner) beginTx() { p.add(p.inTx(traces.Step{Do: traces.Begin})) }
 
 func (p *planner) enqueueTx() { p.add(p.inTx(p.enqueue(p.below(2)))) }
 
+// slowCommit lets another producer overtake a commit that has begun, perhaps across a change
+// of width. If that one is placed first, the slow one arrives late.
+func (p *planner) slowCommit() {
+	first, other := p.enqueue(0), p.enqueue(1)
+	first.Tx, first.Isolation = p.newTx()
+	other.Queue = first.Queue
+	widen := func() {
+		if p.oneIn(2) {
+			p.add(traces.Step{Do: traces.SetShards, Queue: first.Queue, Width: p.width()})
+		}
+	}
+	p.add(first, traces.Step{Do: p.early(), Tx: first.Tx})
+	widen()
+	p.add(other)
+	widen()
+	if !p.oneIn(4) {
+		look := pick(p.drawer, p.place, p.claim)(0)
+		look.Queue = first.Queue
+		p.add(look)
+	}
+	if p.oneIn(3) {
+		more := p.enqueue(0)
+		more.Queue, more.Tx = first.Queue, first.Tx
+		p.add(more)
+	}
+	p.add(traces.Step{Do: traces.Commit, Tx: first.Tx})
+}
+
 func (p *planner) completeTx() { p.withLease(p.inTx(traces.Step{Do: traces.Complete})) }
 
 func (p *planner) endTx() {
@@ -232,7 +262,7 @@ func (p *planner) endTx() {
 	at := p.below(len(p.open))
 	name := p.open[at]
 	if p.oneIn(2) {
-		p.add(traces.Step{Do: traces.Reserve, Tx: name})
+		p.add(traces.Step{Do: p.early(), Tx: name})
 		if p.oneIn(3) {
 			return
 		}

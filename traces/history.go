@@ -15,7 +15,7 @@ type Op struct {
 	Step int `json:"step,omitempty"`
 	// Call and Return are read from one clock that all clients share, in any
 	// unit, before the call and after its answer. In a caller's transaction
-	// they must enclose the commit. Return means nothing if Result is Unknown.
+	// they must enclose the commit, from when its deferred triggers fire. Return means nothing if Result is Unknown.
 	Call   int64  `json:"call"`
 	Return int64  `json:"return"`
 	Result Result `json:"result,omitempty"`

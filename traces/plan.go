@@ -25,7 +25,7 @@ type Step struct {
 	// earlier one is a worker that returns after its rescue.
 	Lease int `json:"lease,omitempty"`
 	As    Way `json:"as,omitempty"`
-	// Max is the most jobs that a Claim takes; 0 means 1.
+	// Max is the most jobs that a Claim takes, where 0 means 1, or the bound of a Place's steps.
 	Max   int `json:"max,omitempty"`
 	Width int `json:"width,omitempty"`
 	// Seconds is a Tick's length, a Claim's lease (0 means 30), or a Fail's delay.

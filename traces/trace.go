@@ -70,17 +70,21 @@ const (
 	Rotate    Action = "rotate"
 	Prune     Action = "prune"
 	Tick      Action = "tick"
+	Reserve   Action = "reserve"
 )
 
 // The actions that appear only in plans.
 const (
 	Begin         Action = "begin"
-	Reserve       Action = "reserve"
+	Prepare       Action = "prepare"
 	Commit        Action = "commit"
 	Rollback      Action = "rollback"
 	Maintain      Action = "maintain"
 	PruneCheck    Action = "prune_check"
 	PruneTruncate Action = "prune_truncate"
+	Place         Action = "place"
+	Restore       Action = "restore"
+	LoseStamps    Action = "lose_stamps"
 )
 
 // The actions that appear only in histories.

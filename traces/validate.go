@@ -16,13 +16,13 @@ const (
 var (
 	shared = []Action{
 		Enqueue, Claim, Extend, Complete, Fail, Callback, Rescue, Promote, Cancel, Move, Retry,
-		Redrive, Discard, SetShards, SetQueue, Pause, Resume, Rotate, Prune, Tick,
+		Redrive, Discard, SetShards, SetQueue, Pause, Resume, Rotate, Prune, Tick, Reserve,
 	}
-	stepActions = slices.Concat(shared, []Action{Begin, Reserve, Commit, Rollback, Maintain, PruneCheck, PruneTruncate})
+	stepActions = slices.Concat(shared, []Action{Begin, Prepare, Commit, Rollback, Maintain, PruneCheck, PruneTruncate, Place, Restore, LoseStamps})
 	opActions   = slices.Concat(shared, []Action{Stage, Observe, Drain, Audit, Note})
-	needQueue   = []Action{Claim, Move, SetShards, SetQueue, Pause, Resume}
+	needQueue   = []Action{Claim, Move, SetShards, SetQueue, Pause, Resume, Place}
 	needJob     = []Action{Cancel, Move, Retry, Redrive, Discard, Callback}
-	needTx      = []Action{Begin, Reserve, Commit, Rollback}
+	needTx      = []Action{Begin, Reserve, Prepare, Commit, Rollback}
 	needAttempt = []Action{Claim, Extend, Complete, Fail}
 	results     = []Result{OK, Refused, Aborted, Unknown, Broken, Deadlocked}
 	states      = []string{"", "scheduled", "ready", "blocked", "running", "waiting", "completed", "cancelled", "dead"}

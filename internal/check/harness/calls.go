@@ -66,6 +66,15 @@ func (c call) outsideTx(ctx context.Context) {
 	case traces.Tick:
 		c.recordFailure(began, c.tick(ctx, c.Seconds))
 		return
+	case traces.Place:
+		c.recordFailure(began, c.place(ctx))
+		return
+	case traces.Restore:
+		c.recordFailure(began, c.restore(ctx))
+		return
+	case traces.LoseStamps:
+		c.recordFailure(began, c.loseStamps(ctx))
+		return
 	default:
 		c.maintain(ctx, client)
 		return

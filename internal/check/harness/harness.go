@@ -92,11 +92,11 @@ RETURN pg_sequence_last_value('harness.seconds');
 CREATE OR REPLACE FUNCTION braid.backoff(p_attempts integer) RETURNS interval LANGUAGE sql VOLATILE
 RETURN %d * interval '1 second';
 
--- What the migration left empty, and which sequences it made.
+-- What the migration left empty.
 CREATE TABLE harness.installed AS
-SELECT oid::regclass AS name, relkind FROM pg_class
-WHERE relnamespace = 'braid'::regnamespace AND (relkind = 'S' OR relkind = 'r' AND pg_relation_size(oid) = 0);
-INSERT INTO harness.installed VALUES ('harness.applied', 'r');
+SELECT oid::regclass AS name FROM pg_class
+WHERE relnamespace = 'braid'::regnamespace AND relkind = 'r' AND pg_relation_size(oid) = 0;
+INSERT INTO harness.installed VALUES ('harness.applied');
 `
 
 // reset is much quicker than a new migration, and keeps the sessions' plans.
@@ -105,10 +105,7 @@ func (h *Harness) reset(ctx context.Context) error {
 DO $$
 BEGIN
   EXECUTE coalesce((SELECT 'TRUNCATE ' || string_agg(name::text, ', ') FROM harness.installed
-                    WHERE relkind = 'r' AND pg_relation_size(name) > 0), '');
-  EXECUTE coalesce((SELECT 'DROP SEQUENCE ' || string_agg(oid::regclass::text, ', ') FROM pg_class
-                    WHERE relnamespace = 'braid'::regnamespace AND relkind = 'S'
-                      AND oid NOT IN (SELECT name::oid FROM harness.installed)), '');
+                    WHERE pg_relation_size(name) > 0), '');
   PERFORM setval('harness.seconds', 0), setval('braid.pack_ids', 100, false), setval('braid.stamps', 1, false);
   PERFORM setval('braid.ring', braid.rotation_mark(0));
 END $$`)

@@ -133,8 +133,8 @@ func (f *follower) step(step traces.Step, recorded []int) (complaint string, goO
 	}
 	if step.Tx != "" && step.Do != traces.Rollback && len(got) > 0 && got[0].Result == traces.Aborted {
 		// A serialization failure, which the model leaves out. One at commit may
-		// or may not have left gaps.
-		if step.Do == traces.Commit || step.Do == traces.Reserve {
+		// have left gaps in a history of schema 1.
+		if step.Do == traces.Commit || beginsCommit(step.Do) {
 			return "", false
 		}
 		f.oracle.leases.pick(step)
@@ -143,7 +143,14 @@ func (f *follower) step(step traces.Step, recorded []int) (complaint string, goO
 	if tx := f.oracle.txs[step.Tx]; tx != nil && tx.snapshot != nil && hasUnique(step) {
 		return "", false // the model does not say which duplicates an old snapshot sees
 	}
+	if step.Do == traces.LoseStamps || step.Do == traces.Place && step.Max > 0 && f.oracle.piecemeal {
+		return "", false // the model has no strays, and no bound that could part a transaction's jobs
+	}
+	before := f.oracle.state
 	want, prompt := f.oracle.Do(step, chosen)
+	if step.Do == traces.Reserve && len(got) < len(want) {
+		return "", false // recorded on schema 1, where this step gave out places
+	}
 	if !prompt && (step.Do == traces.Extend || step.Do == traces.Callback) {
 		return "", false // these decide nothing, so they need not wait for an open CompleteTx
 	}
@@ -156,7 +163,21 @@ func (f *follower) step(step traces.Step, recorded []int) (complaint string, goO
 	if err := f.oracle.state.Check(); err != nil {
 		return fmt.Sprintf("the engine and the model agree on a state that breaks %s", strings.ReplaceAll(err.Error(), "\n", "; ")), false
 	}
+	if step.Tx == "" && mayHaveReleased(before, f.oracle.state) {
+		return "", false
+	}
 	return f.compareState(), true
+}
+
+// mayHaveReleased reports whether a keyed job ended, or moved, without a key to give up, while
+// CompleteTx had left one to be released. The engine may release that one then, or later.
+func mayHaveReleased(before, after model.State) bool {
+	return slices.ContainsFunc(before.Jobs(), func(was model.Job) bool {
+		is, _ := after.Job(was.ID)
+		ended := is.State != was.State && (is.State == model.Completed || is.State == model.Cancelled || is.State == model.Dead)
+		_, held := after.Holder(was.Queue, was.Key)
+		return held && (ended || is.Queue != was.Queue) && after.OwesRelease(was.Queue)
+	})
 }
 
 func sameOp(a, b traces.Op) bool {
@@ -200,16 +221,19 @@ func (f *follower) compareState() string {
 }
 
 func (f *follower) compareLanes() string {
-	heads := map[model.Lane]int64{}
-	for _, e := range f.oracle.state.Entries() {
+	// The views show the places that would be given out now.
+	state, _ := f.oracle.state.PlaceAll()
+	lanes, heads := maps.Clone(f.lanes), map[model.Lane]int64{}
+	for _, e := range state.Entries() {
+		lanes[e.Lane] = f.lanes[e.Lane]
 		if !e.Claimed && !e.Ended && heads[e.Lane] == 0 {
 			heads[e.Lane] = e.Seq
 		}
 	}
 	var complaints []string
-	for lane, last := range f.oracle.published {
-		got, unborn := f.lanes[lane], f.oracle.unborn[lane]
-		next, head := last+1-unborn, cmp.Or(heads[lane], last+1)-unborn
+	for lane, got := range lanes {
+		next := state.LastPlace(lane) + 1
+		head := cmp.Or(heads[lane], next)
 		if lane != model.ReleaseLane(lane.Queue) && (got.NextSeq != next || got.ClaimSeq != head) {
 			complaints = append(complaints, fmt.Sprintf(
 				"queue %q, priority %d, shard %d has next_seq %d and claim_seq %d in the engine, and %d and %d in the model",

@@ -41,3 +41,35 @@ func TestTheModelObjectsToEachKindOfDifference(t *testing.T) {
 		}
 	}
 }
+
+// On schema 1, reserve took a place, and a rollback left it as a gap.
+const gapOfSchema1 = `{"braid_trace":1}
+{"do":"enqueue","tx":"t","queue":"q","jobs":[{"job":1}]}
+{"do":"reserve","tx":"t"}
+{"do":"rollback","tx":"t"}
+{"do":"enqueue","queue":"q","jobs":[{"job":2}]}
+{"op":"stage","step":1,"call":1,"return":2,"queue":"q","jobs":[{"job":1,"id":100}]}
+{"op":"enqueue","step":3,"call":3,"return":5,"result":"aborted","jobs":[{"job":1,"id":100,"queue":"q"}]}
+{"op":"enqueue","step":4,"call":6,"return":7,"queue":"q","jobs":[{"job":2,"id":200}]}
+{"op":"observe","step":4,"call":8,"return":9,"jobs":[{"job":2,"queue":"q","state":"ready"}],"lanes":[{"queue":"q","priority":2,"shard":0,"next_seq":3,"claim_seq":2}]}
+{"op":"claim","call":10,"return":11,"queue":"q","jobs":[{"job":2,"lane_seq":2,"attempt":1}]}
+{"op":"complete","call":12,"return":13,"jobs":[{"job":2,"attempt":1}]}
+{"op":"drain","call":14,"return":15}
+{"end":true}`
+
+func TestAGapIsLawfulOnlyInAHistoryOfSchema1(t *testing.T) {
+	today := strings.Replace(gapOfSchema1, `{"end"`, `{"op":"reserve","step":2,"call":3,"return":4}`+"\n"+`{"end"`, 1)
+	for text, lawful := range map[string]bool{gapOfSchema1: true, today: false} {
+		trace, err := traces.Read(strings.NewReader(text))
+		if err != nil {
+			t.Fatal(err)
+		}
+		run, err := harness.Judge(trace)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if run.OK() != lawful {
+			t.Errorf("want lawful=%t, got %q", lawful, run.Story())
+		}
+	}
+}

@@ -2,7 +2,6 @@ package harness
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/jackc/pgx/v5"
 
@@ -32,9 +31,6 @@ func (c call) maintain(ctx context.Context, client *impl.Client) {
 	case traces.Promote:
 		var ids []int64
 		err := c.sqlStep(ctx, "SELECT jobs FROM braid.run_due('promote', 500, 0)", nil, &ids)
-		if sqlState(err) == lockNotAvailable {
-			err = fmt.Errorf("%w: %w", errAborted, err) // a lane is reserved
-		}
 		c.record(traces.Op{Op: traces.Promote, Jobs: byID(ids)}, began, err)
 	case traces.Rotate:
 		var rotated bool

@@ -28,18 +28,15 @@ type Oracle struct {
 	txs     map[string]*oracleTx
 	ids     map[int64]model.JobID
 	numbers map[model.JobID]int64
-	// published is each lane's highest committed place. unborn counts the places that
-	// the model gave out before that, which the engine took back with the lane itself.
-	published, unborn map[model.Lane]int64
-	begun             model.TxID
-	err               error
+	// piecemeal says that a transaction has enqueued since its commit began.
+	piecemeal bool
+	begun     model.TxID
+	err       error
 }
 
 type modelLease struct {
 	place model.Place
 	token *model.Token
-	// keyed jobs that complete beside a tied one make the engine look at keys.
-	keyed, tied bool
 }
 
 type oracleTx struct {
@@ -52,8 +49,16 @@ type oracleTx struct {
 // pending is what a caller's transaction will add to the history when it ends.
 type pending struct {
 	enqueued, completed []traces.Job
-	reserved            bool
+	reserved, prepared  bool
 }
+
+func beginsCommit(a traces.Action) bool { return a == traces.Reserve || a == traces.Prepare }
+
+func (p *pending) reserve(how traces.Action) { p.reserved, p.prepared = true, how == traces.Prepare }
+
+// ignores reports whether a step other than the transaction's end does nothing. One that
+// has fired its triggers may have notified, and then cannot be prepared.
+func (p pending) ignores(a traces.Action) bool { return p.prepared || p.reserved && beginsCommit(a) }
 
 // ops returns the operations that the transaction's end amounts to.
 func (p pending) ops(result traces.Result) (ops []traces.Op) {
@@ -69,14 +74,12 @@ func (p pending) ops(result traces.Result) (ops []traces.Op) {
 // NewOracle returns an oracle for an empty database.
 func NewOracle() *Oracle {
 	return &Oracle{
-		state:     model.New(ringSlots).SetKeepFinished(0),
-		env:       model.Env{Now: epoch},
-		leases:    newLeaseBook[*modelLease](),
-		txs:       map[string]*oracleTx{},
-		published: map[model.Lane]int64{},
-		unborn:    map[model.Lane]int64{},
-		ids:       map[int64]model.JobID{},
-		numbers:   map[model.JobID]int64{},
+		state:   model.New(ringSlots).SetKeepFinished(0),
+		env:     model.Env{Now: epoch},
+		leases:  newLeaseBook[*modelLease](),
+		txs:     map[string]*oracleTx{},
+		ids:     map[int64]model.JobID{},
+		numbers: map[model.JobID]int64{},
 	}
 }
 
@@ -113,9 +116,6 @@ func (o *Oracle) Do(s traces.Step, chosen []traces.Job) ([]traces.Op, bool) {
 		o.ids[j.Job], o.numbers[id], o.env.Rotor[id] = id, j.Job, shard
 	}
 	ops := o.do(s)
-	for _, e := range o.state.Entries() {
-		o.published[e.Lane] = max(o.published[e.Lane], e.Seq)
-	}
 	return ops, o.err == nil
 }
 
@@ -162,6 +162,12 @@ func (o *Oracle) do(s traces.Step) []traces.Op {
 	case traces.Cancel:
 		op.Result = o.take(o.state.Cancel(o.env, id))
 	case traces.Move:
+		// The engine places the job before it can tell that the move must be refused.
+		for _, e := range o.state.Arrivals() {
+			if e.Job == id {
+				o.take(o.state.Place(e.Queue))
+			}
+		}
 		op.Result = o.take(o.state.Move(o.env, id, s.Queue))
 	case traces.Retry:
 		op.Result = o.take(o.state.Retry(o.env, id))
@@ -173,6 +179,11 @@ func (o *Oracle) do(s traces.Step) []traces.Op {
 		op.Result = o.take(o.state.SetQueue(o.env, s.Queue, settingsAfter(s, o.state.Queue(s.Queue))))
 	case traces.Tick:
 		o.env.Now = o.env.Now.Add(seconds(s.Seconds))
+		return nil
+	case traces.Place:
+		o.take(o.state.Place(s.Queue))
+		return nil
+	case traces.Restore, traces.LoseStamps:
 		return nil
 	default:
 		o.turnRing(s.Do)
@@ -241,13 +252,11 @@ func (o *Oracle) claim(s traces.Step) (jobs []traces.Job) {
 	next, claimed, err := o.state.Claim(o.env, s.Queue, max(s.Max, 1), seconds(cmp.Or(s.Seconds, defaultLease)))
 	o.take(next, err)
 	for _, c := range claimed {
-		j := traces.Job{Job: o.numbers[c.Job.ID], Shard: c.Job.Shard, LaneSeq: c.Lease.Seq - o.unborn[c.Lease.Lane], Attempt: c.Job.Attempt}
+		j := traces.Job{Job: o.numbers[c.Job.ID], Shard: c.Job.Shard, LaneSeq: c.Lease.Seq, Attempt: c.Job.Attempt}
 		if c.Lease.Lane == model.ReleaseLane(s.Queue) {
 			j.LaneSeq = 0
 		}
-		l := &modelLease{place: c.Lease, keyed: c.Job.Key != ""}
-		l.tied = l.keyed && o.state.Queue(s.Queue).Strict || c.Job.Unique.UntilEnded
-		jobs = append(jobs, o.leases.add(s.Client, j, l))
+		jobs = append(jobs, o.leases.add(s.Client, j, &modelLease{place: c.Lease}))
 	}
 	return jobs
 }
@@ -271,12 +280,9 @@ func (o *Oracle) complete(picked []*held[*modelLease]) (jobs []traces.Job) {
 	}
 	next, lost, err := o.state.CompleteAll(o.env, places...)
 	o.take(next, err)
-	tied := slices.ContainsFunc(picked, func(h *held[*modelLease]) bool { return h.lease.tied })
 	for _, h := range picked {
 		j := h.name
-		if j.Refused = slices.Contains(lost, h.lease.place); !j.Refused && tied && h.lease.keyed {
-			o.take(o.state.Release(o.env, h.lease.place.Queue))
-		}
+		j.Refused = slices.Contains(lost, h.lease.place)
 		jobs = append(jobs, j)
 	}
 	return jobs
@@ -325,11 +331,12 @@ func (o *Oracle) inTx(s traces.Step) []traces.Op {
 		return tx.ops(o.take(o.state.Commit(o.env, tx.id)))
 	case s.Do == traces.Rollback:
 		return o.abort(s.Tx)
-	case tx.reserved:
-	case s.Do == traces.Reserve:
-		tx.reserved = true
-		o.take(o.state.Publish(o.env, tx.id))
+	case tx.ignores(s.Do):
+	case beginsCommit(s.Do):
+		tx.reserve(s.Do)
+		return []traces.Op{{Op: traces.Reserve, Result: o.take(o.state.Stamp(o.env, tx.id))}}
 	case s.Do == traces.Enqueue:
+		o.piecemeal = o.piecemeal || tx.reserved
 		env := o.env
 		env.Snapshot = tx.snapshot
 		next, results, err := o.state.EnqueueTx(env, tx.id, o.jobs(s)...)
@@ -353,12 +360,6 @@ func (o *Oracle) inTx(s traces.Step) []traces.Op {
 func (o *Oracle) abort(name string) []traces.Op {
 	tx := o.txs[name]
 	delete(o.txs, name)
-	written, _ := o.state.Tx(tx.id)
-	for _, e := range written.Entries {
-		if o.published[e.Lane] == 0 && written.Published {
-			o.unborn[e.Lane] = o.state.Reserved(e.Lane)
-		}
-	}
 	o.take(o.state.Rollback(tx.id))
 	return tx.ops(traces.Aborted)
 }

@@ -101,8 +101,6 @@ type call struct {
 	*run
 	traces.Step
 	number int
-	// alone gives the call a client of its own, so that it joins no batch that is waiting.
-	alone bool
 }
 
 func (r *run) do(ctx context.Context, c call) {
@@ -119,7 +117,7 @@ func (c call) client() *impl.Client {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	client := c.clients[c.Client]
-	if client == nil || c.alone {
+	if client == nil {
 		client = c.newClient()
 		c.clients[c.Client] = client
 	}
@@ -175,7 +173,6 @@ const (
 	invalidParameter     = "22023"
 	serializationFailure = "40001"
 	deadlockDetected     = "40P01"
-	lockNotAvailable     = "55P03"
 )
 
 func sqlState(err error) string {

@@ -36,13 +36,13 @@ func (r *run) stepByStep(ctx context.Context) {
 	seen := newView()
 	overlapped := false
 	for i, s := range r.plan {
-		f := &flight{call: call{run: r, Step: s, number: i + 1, alone: len(flights) > 0}, done: make(chan struct{})}
+		f := &flight{call: call{run: r, Step: s, number: i + 1}, done: make(chan struct{})}
 		for _, earlier := range flights {
 			if s.Tx != "" && earlier.Tx == s.Tx {
 				f.after = earlier
 			}
 		}
-		excused := len(flights) > 0 || r.anyTx((*callerTx).mayDelayOthers)
+		excused := r.mayWait(f, flights)
 		go func() {
 			defer close(f.done)
 			if f.after != nil {
@@ -75,6 +75,19 @@ func (r *run) stepByStep(ctx context.Context) {
 	r.rollBack(ctx, func(*callerTx) bool { return true })
 }
 
+// mayWait lists the exceptions to NoDeadlock. A producer waits only for a unique job's
+// duplicate. A claim waits only behind a call that is waiting already.
+func (r *run) mayWait(f *flight, waiting []*flight) bool {
+	producer := (f.Do == traces.Enqueue || f.Tx != "" && f.Do != traces.Complete) && !hasUnique(f.Step)
+	switch {
+	case producer:
+		return f.after != nil
+	case len(waiting) > 0:
+		return true
+	}
+	return f.Do != traces.Claim && r.anyTx((*callerTx).holdsRows)
+}
+
 // settle returns, once each flight has landed or waits for a lock, those that wait.
 func (r *run) settle(ctx context.Context, flights []*flight) []*flight {
 	for {
@@ -103,7 +116,7 @@ func (r *run) settle(ctx context.Context, flights []*flight) []*flight {
 }
 
 // waitingBackends counts the sessions that wait, directly or not, for a
-// transaction that the plan holds open and idle.
+// transaction that the plan holds open and idle, or has prepared.
 func (r *run) waitingBackends(ctx context.Context) (n int) {
 	if !r.anyTx(func(*callerTx) bool { return true }) {
 		return 0
@@ -124,6 +137,8 @@ WITH RECURSIVE sessions AS MATERIALIZED (
   SELECT pid, state, pg_blocking_pids(pid) AS blockers FROM pg_stat_activity WHERE datname = current_database()
 ), waiting AS (
   SELECT pid, false AS waits FROM sessions WHERE pid = ANY ($1::bigint[]) AND state = 'idle in transaction'
+  UNION
+  SELECT 0, false -- a prepared transaction
   UNION
   SELECT s.pid, true FROM sessions s JOIN waiting w ON w.pid = ANY (s.blockers)
 )

@@ -22,12 +22,34 @@ type callerTx struct {
 	pid       uint32
 	isolation pgx.TxIsoLevel
 	unique    bool
-	// When it first wrote an outcome, and when it began to publish.
-	completing, publishing int64
+	// When it first wrote an outcome, and when its commit began.
+	completing, committing int64
 }
 
-// mayDelayOthers lists the exceptions to NoDeadlock.
-func (tx *callerTx) mayDelayOthers() bool { return tx.reserved || tx.unique || len(tx.completed) > 0 }
+// holdsRows reports whether the transaction has written a row that another may wait for.
+func (tx *callerTx) holdsRows() bool { return tx.unique || len(tx.completed) > 0 }
+
+// gid names a prepared transaction in the whole cluster. It keeps its connection, and so its pid.
+func (tx *callerTx) gid() string { return fmt.Sprintf("'braid-harness-%d'", tx.pid) }
+
+func (tx *callerTx) commit(ctx context.Context) error {
+	if tx.prepared {
+		return tx.endPrepared(ctx, "COMMIT")
+	}
+	return tx.Commit(ctx)
+}
+
+func (tx *callerTx) rollback(ctx context.Context) error {
+	if tx.prepared {
+		return tx.endPrepared(ctx, "ROLLBACK")
+	}
+	return tx.Rollback(ctx)
+}
+
+func (tx *callerTx) endPrepared(ctx context.Context, how string) error {
+	_, err := tx.Exec(ctx, how+" PREPARED "+tx.gid())
+	return errors.Join(err, tx.Rollback(ctx)) // which only gives the connection back
+}
 
 func (r *run) anyTx(match func(*callerTx) bool) bool {
 	r.mu.Lock()
@@ -63,22 +85,33 @@ func (c call) inTx(ctx context.Context) {
 	case err != nil:
 		c.recordFailure(began, err)
 	case c.Do == traces.Commit:
-		c.end(tx, began, tx.excuse(tx.Commit(ctx)))
+		c.end(tx, began, tx.excuse(tx.commit(ctx)))
 	case c.Do == traces.Rollback:
 		c.abort(ctx, tx)
-	case tx.reserved:
-		// Anything more would take locks after the lanes', an exception to NoDeadlock.
-	case c.Do == traces.Reserve:
-		c.change(func() { tx.reserved, tx.publishing = true, began })
-		if _, err := tx.Exec(ctx, "SET CONSTRAINTS ALL IMMEDIATE"); err != nil {
-			_ = tx.Rollback(ctx)
-			c.end(tx, began, tx.excuse(err))
-		}
+	case tx.ignores(c.Do):
+	case beginsCommit(c.Do):
+		c.beginCommit(ctx, tx, began)
 	case c.Do == traces.Enqueue:
 		c.stage(ctx, tx)
 	case c.Do == traces.Complete:
 		c.completeTx(ctx, tx)
 	}
+}
+
+// beginCommit fires the transaction's deferred triggers, and leaves it open.
+func (c call) beginCommit(ctx context.Context, tx *callerTx, began int64) {
+	statement := "SET CONSTRAINTS ALL IMMEDIATE"
+	if c.Do == traces.Prepare {
+		statement = "PREPARE TRANSACTION " + tx.gid()
+	}
+	tx.committing = began
+	if _, err := tx.Exec(ctx, statement); err != nil {
+		_ = tx.Rollback(ctx)
+		c.end(tx, began, tx.excuse(err))
+		return
+	}
+	c.change(func() { tx.reserve(c.Do) })
+	c.record(traces.Op{Op: traces.Reserve}, began, nil)
 }
 
 // begin finds the step's transaction, or begins it and takes its snapshot.
@@ -108,7 +141,7 @@ func (tx *callerTx) excuse(err error) error {
 
 func (c call) abort(ctx context.Context, tx *callerTx) {
 	began := c.now()
-	c.recordFailure(began, tx.Rollback(ctx))
+	c.recordFailure(began, tx.rollback(ctx))
 	c.endAs(tx, began, traces.Aborted, nil)
 }
 
@@ -123,7 +156,7 @@ func (c call) endAs(tx *callerTx, began int64, result traces.Result, err error) 
 	c.change(func() { delete(c.txs, tx.name) })
 	for _, op := range tx.ops(result) {
 		if op.Op == traces.Enqueue {
-			c.record(op, cmp.Or(tx.publishing, began), err)
+			c.record(op, cmp.Or(tx.committing, began), err)
 		} else {
 			c.record(op, tx.completing, err)
 		}
