@@ -24,12 +24,17 @@ func (tx Tx) EnqueueJob(ctx context.Context, j *pack.Job) ([]Enqueued, error) {
 }
 
 func enqueueJob(ctx context.Context, q querier, j *pack.Job) ([]Enqueued, error) {
-	results := make([]Enqueued, 1)
-	err := q(ctx, `SELECT id, duplicate, coalesce(shard, -1) FROM braid.enqueue_job(
+	var answer int64
+	err := q(ctx, `SELECT braid.enqueue_job(
 		p_queue => $1, p_priority => $2, p_pick => $3, p_options => $4, p_conditions => $5, p_args => $6, p_key => $7)`,
-		[]any{j.Queue, j.Priority, j.Pick, "[" + string(j.Options) + "]", orNull(string(j.Conditions)), j.Args, keyOrNull(j.Key)},
-		into(&results[0].ID, &results[0].Duplicate, &results[0].Shard))
-	return results, err
+		[]any{j.Queue, j.Priority, j.Pick, "[" + string(j.Options) + "]", orNull(string(j.Conditions)), j.Args, []byte(j.Key)}, into(&answer))
+	const scheduled, duplicate = 98, 99
+	detail := answer % pack.MaxJobs
+	result := Enqueued{ID: answer - detail, Shard: int(detail), Duplicate: detail == duplicate}
+	if detail >= scheduled {
+		result.Shard = -1
+	}
+	return []Enqueued{result}, err
 }
 
 // PackRequest is what one statement enqueues.

@@ -38,12 +38,19 @@ BEGIN
     'timeout_us', (extract(epoch FROM j.timeout) * 1e6)::bigint, 'resumed', convert_from(j.resumed, 'UTF8')));
 END $$;
 
--- An array with each job's options, or one object for all. A pack from schema 1 has them in columns.
+-- A pack from schema 1 has its options in columns.
+CREATE OR REPLACE FUNCTION braid.column_options(p braid.packs) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN jsonb_strip_nulls(jsonb_build_array(jsonb_build_object(
+    'kind', p.kind, 'max_attempts', p.max_attempts, 'timeout_us', (extract(epoch FROM p.timeout) * 1e6)::bigint,
+    'metadata', p.metadata, 'unique_until', p.unique_until, 'attempts', p.attempts, 'rescues', p.rescues,
+    'errors', p.errors, 'resumed', convert_from(p.resumed, 'UTF8'))));
+END $$;
+
+-- An array with each job's options, or one object for all.
 CREATE OR REPLACE FUNCTION braid.pack_options(p braid.packs) RETURNS jsonb LANGUAGE sql STABLE
-RETURN coalesce(p.options, jsonb_strip_nulls(jsonb_build_array(jsonb_build_object(
-  'kind', p.kind, 'max_attempts', p.max_attempts, 'timeout_us', (extract(epoch FROM p.timeout) * 1e6)::bigint,
-  'metadata', p.metadata, 'unique_until', p.unique_until, 'attempts', p.attempts, 'rescues', p.rescues,
-  'errors', p.errors, 'resumed', convert_from(p.resumed, 'UTF8')))));
+RETURN coalesce(p.options, braid.column_options(p));
 
 CREATE OR REPLACE FUNCTION braid.packed_options(p braid.packs, i integer) RETURNS jsonb LANGUAGE sql STABLE
 RETURN coalesce(p.options -> i, braid.pack_options(p) -> 0);

@@ -12,11 +12,13 @@ SELECT 'braid.stamps'::regclass, greatest(
          (SELECT max((SELECT a.stamp FROM braid.arrivals a WHERE a.lane_group = g.lane_group ORDER BY a.stamp DESC LIMIT 1))
           FROM braid.arrival_groups g));
 
--- Labelled immutable so that a backend reads the control file once for a plan, and not once for a job.
 CREATE OR REPLACE FUNCTION braid.cluster_id() RETURNS bigint
-LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  RETURN CASE WHEN has_function_privilege('pg_control_system()', 'EXECUTE') THEN (pg_control_system()).system_identifier ELSE 0 END;
+  IF NOT has_function_privilege('pg_control_system()', 'EXECUTE') THEN
+    RETURN 0;
+  END IF;
+  RETURN (pg_control_system()).system_identifier;
 END $$;
 
 CREATE OR REPLACE FUNCTION braid.rotation_mark(p_slot integer) RETURNS bigint LANGUAGE sql VOLATILE
@@ -47,10 +49,23 @@ BEGIN
   END;
 END $$;
 
+-- Labelled immutable, so that it is asked once for a plan and not once for a job: a backend never changes cluster.
+CREATE OR REPLACE FUNCTION braid.sequences_were_home() RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN pg_sequence_last_value('braid.origin') = braid.cluster_id();
+END $$;
+
+CREATE OR REPLACE FUNCTION braid.checked_ring() RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN coalesce(CASE WHEN pg_sequence_last_value('braid.origin') = braid.cluster_id() THEN pg_sequence_last_value('braid.ring') END,
+                  braid.repair_sequences());
+END $$;
+
 -- Whatever draws an id or a stamp calls this first, so the first of them in a copy repairs the sequences.
 CREATE OR REPLACE FUNCTION braid.current_slot() RETURNS smallint LANGUAGE sql VOLATILE
-RETURN coalesce(CASE WHEN pg_sequence_last_value('braid.origin') = braid.cluster_id() THEN pg_sequence_last_value('braid.ring') END,
-                braid.repair_sequences()) % 4;
+RETURN coalesce(CASE WHEN braid.sequences_were_home() THEN pg_sequence_last_value('braid.ring') END, braid.checked_ring()) & 3;
 
 -- Now, so that it does not fall to a caller's transaction.
-SELECT braid.current_slot();
+SELECT braid.checked_ring();

@@ -10,11 +10,19 @@
 CREATE OR REPLACE FUNCTION braid.channel() RETURNS text LANGUAGE sql STABLE
 RETURN 'braid_' || braid.lock_space()::oid::text;
 
-CREATE OR REPLACE FUNCTION braid.wake_bucket(p_queue_id bigint) RETURNS regclass LANGUAGE sql STABLE
-RETURN ('braid.wake_ration_' || ((p_queue_id >> 9) & 15)::text)::regclass;
+-- Labelled immutable, so that the names are looked up once for a plan.
+CREATE OR REPLACE FUNCTION braid.wake_buckets() RETURNS regclass[]
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN ARRAY(SELECT ('braid.wake_ration_' || n::text)::regclass FROM generate_series(0, 15) n);
+END $$;
 
-CREATE OR REPLACE FUNCTION braid.wake_tag(p_queue_id bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
-RETURN (p_queue_id >> 52) << 52;
+-- These two take any lane of the queue.
+CREATE OR REPLACE FUNCTION braid.wake_bucket(p_lane bigint) RETURNS regclass LANGUAGE sql STABLE
+RETURN (braid.wake_buckets())[((p_lane >> 9) & 15::bigint)::integer + 1];
+
+CREATE OR REPLACE FUNCTION braid.wake_tag(p_lane bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
+RETURN p_lane & (-1::bigint << 52);
 
 -- How many microseconds a bucket holds. Far more than its burst means another's tag, or a clock that was set back.
 CREATE OR REPLACE FUNCTION braid.wake_debt(p_bucket regclass, p_tag bigint) RETURNS bigint LANGUAGE sql VOLATILE
@@ -31,8 +39,8 @@ BEGIN
 END $$;
 
 -- What wake would find first, as one expression: most commits of a busy queue stop here.
-CREATE OR REPLACE FUNCTION braid.may_wake(p_queue_id bigint) RETURNS boolean LANGUAGE sql VOLATILE
-RETURN braid.wake_debt(braid.wake_bucket(p_queue_id), braid.wake_tag(p_queue_id)) / (10000 * 10) IS DISTINCT FROM 1;
+CREATE OR REPLACE FUNCTION braid.may_wake(p_lane bigint) RETURNS boolean LANGUAGE sql VOLATILE
+RETURN braid.wake_debt(braid.wake_bucket(p_lane), braid.wake_tag(p_lane)) / (10000 * 10) IS DISTINCT FROM 1;
 
 CREATE OR REPLACE FUNCTION braid.wake(p_queue text, p_queue_id bigint) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

@@ -88,21 +88,44 @@ BEGIN
 END $$;
 
 -- Routes one job and enqueues it. p_pick is its key's reduced hash, or with no key the producer's rotor.
-CREATE OR REPLACE FUNCTION braid.enqueue_job(
-  p_queue text, p_priority integer, p_pick integer, p_options jsonb, p_conditions jsonb, p_args bytea, p_key bytea,
-  OUT id bigint, OUT duplicate boolean, OUT shard integer)
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+CREATE OR REPLACE FUNCTION braid.enqueue_routed(
+  p_queue text, p_priority integer, p_pick integer, p_options jsonb, p_conditions jsonb, p_args bytea, p_key bytea)
+RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   v_width integer := coalesce((SELECT m.enqueue_shards FROM braid.queue_meta m WHERE m.queue = p_queue), 1);
   v_job   record := braid.enqueue_pack(
-    p_queue => p_queue, p_priority => p_priority, p_shard => p_pick % v_width, p_width => CASE WHEN p_key IS NOT NULL THEN v_width END,
-    p_options => p_options, p_conditions => p_conditions, p_args => p_args, p_arg_ends => ARRAY[length(p_args)], p_keys => p_key,
-    p_key_ends => CASE WHEN p_key IS NOT NULL THEN ARRAY[length(p_key)] END,
-    p_key_hashes => CASE WHEN p_key IS NOT NULL THEN ARRAY[p_pick] END);
+    p_queue => p_queue, p_priority => p_priority, p_shard => p_pick % v_width, p_width => CASE WHEN p_key <> '' THEN v_width END,
+    p_options => p_options, p_conditions => p_conditions, p_args => p_args, p_arg_ends => ARRAY[length(p_args)],
+    p_keys => nullif(p_key, ''), p_key_ends => ARRAY[length(p_key)], p_key_hashes => ARRAY[p_pick]);
 BEGIN
-  id := v_job.id;
-  duplicate := v_job.duplicate;
-  shard := v_job.shard;
+  RETURN v_job.id + coalesce(v_job.shard, 98 + v_job.duplicate::integer);
+END $$;
+
+-- Enqueues one job, whose key is empty if it has none. A pack's id is a multiple of 100, and what is added to it in
+-- the answer is the job's shard, or 98 if it is scheduled, or 99 if it is a duplicate.
+-- Action: Write.
+-- Why:    this is the cost of a job in a business transaction, and nearly all of it is preparing expressions.
+--         So the usual job takes two small statements, and the answer is not a row.
+CREATE OR REPLACE FUNCTION braid.enqueue_job(
+  p_queue text, p_priority integer, p_pick integer, p_options jsonb, p_conditions jsonb, p_args bytea, p_key bytea)
+RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  v_slot   smallint := braid.current_slot();
+  v_width  integer;
+  v_strict boolean;
+  v_answer bigint;
+BEGIN
+  SELECT m.enqueue_shards, m.strict INTO v_width, v_strict FROM braid.queue_meta m WHERE m.queue = p_queue;
+  IF p_conditions IS NOT NULL OR p_pick < 0 OR p_priority <> ALL (CASE WHEN v_strict THEN '{2}' ELSE '{2,1,3,4}'::integer[] END) THEN
+    RETURN braid.enqueue_routed(p_queue, p_priority, p_pick, p_options, p_conditions, p_args, p_key);
+  END IF;
+  INSERT INTO braid.packs (id, lane, enqueued_at, began_at, slot, size, priority, shard, width, queue, options,
+                           args, arg_ends, keys, key_ends, key_hashes)
+  VALUES (nextval('braid.pack_ids'), braid.lane_id(p_queue, p_priority, p_pick % coalesce(v_width, 1)), braid.now(),
+          transaction_timestamp(), v_slot, 1, p_priority, p_pick % coalesce(v_width, 1), CASE WHEN p_key <> '' THEN coalesce(v_width, 1) END,
+          p_queue, p_options, p_args, ARRAY[length(p_args)], p_key, ARRAY[length(p_key)], ARRAY[p_pick])
+  RETURNING id + shard INTO v_answer;
+  RETURN v_answer;
 END $$;
 
 -- Enqueues packs that a client has routed. The headers describe the packs, and the body is

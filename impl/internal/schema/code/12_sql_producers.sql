@@ -44,7 +44,7 @@ RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, p
 DECLARE
   v_key    bytea := nullif(ordering_key, '');
   v_fault  text;
-  v_stored record;
+  v_answer bigint;
 BEGIN
   v_fault := CASE
     WHEN braid.is_name(queue) IS NOT TRUE THEN 'a queue name must be 1 to 128 bytes of printable text'
@@ -68,7 +68,7 @@ BEGIN
     RAISE invalid_parameter_value USING MESSAGE = 'braid: enqueue: ' || v_fault;
   END IF;
 
-  v_stored := braid.enqueue_job(
+  v_answer := braid.enqueue_job(
     p_queue => queue, p_priority => coalesce(priority, 2), p_pick => coalesce(braid.reduced_hash(v_key), braid.any_rotor()),
     p_options => jsonb_strip_nulls(jsonb_build_array(jsonb_build_object(
       'kind', kind, 'max_attempts', coalesce(max_attempts, 25), 'timeout_us', (extract(epoch FROM timeout) * 1e6)::bigint,
@@ -77,12 +77,12 @@ BEGIN
                            WHEN unique_until_ended THEN 'ended' ELSE 'claimed' END))),
     p_conditions => CASE WHEN run_at IS NOT NULL OR unique_fingerprint IS NOT NULL THEN jsonb_strip_nulls(jsonb_build_object(
       'run_at', run_at, 'fingerprint', encode(unique_fingerprint, 'hex'), 'period', unique_period)) END,
-    p_args => convert_to(args::text, 'UTF8'), p_key => v_key);
+    p_args => convert_to(args::text, 'UTF8'), p_key => coalesce(v_key, ''));
   -- A duplicate returns the id of the job that exists; this tells the two apart.
   IF unique_fingerprint IS NOT NULL THEN
-    PERFORM set_config('braid_tx.duplicate', v_stored.duplicate::text, true);
+    PERFORM set_config('braid_tx.duplicate', (v_answer % 100 = 99)::text, true);
   END IF;
-  RETURN v_stored.id;
+  RETURN v_answer / 100 * 100;
 END $$;
 
 CREATE OR REPLACE FUNCTION braid.enqueue(

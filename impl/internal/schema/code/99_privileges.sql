@@ -106,12 +106,5 @@ BEGIN
   RETURN QUERY
   SELECT 'DROP SEQUENCE ' || o.address FROM braid.schema_objects() o
   WHERE o.kind = 'SEQUENCE' AND o.name ~ '^(lane|wake|waited)_[0-9a-f]{8,16}$'
-    AND to_regproc('braid.create_sequence') IS NULL
   LIMIT 500;
-  BEGIN
-    LOCK TABLE braid.settings IN ACCESS SHARE MODE NOWAIT;
-    RETURN QUERY SELECT 'INSERT INTO braid.settings DEFAULT VALUES' WHERE NOT EXISTS (SELECT FROM braid.settings);
-  EXCEPTION WHEN lock_not_available THEN
-    NULL; -- a process that is starting must not wait for this
-  END;
 END $$;

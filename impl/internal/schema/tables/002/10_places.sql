@@ -48,13 +48,6 @@ BEGIN
     END LOOP;
   END LOOP;
 
-  -- Lanes and queues had sequences of their own. Dropping more at once could overflow the lock table.
-  FOR v_name IN
-    SELECT s.relname FROM pg_class s JOIN pg_class l ON l.relnamespace = s.relnamespace
-    WHERE l.oid = 'braid.lanes'::regclass AND s.relkind = 'S' AND s.relname ~ '^(lane|wake|waited)_[0-9a-f]{3,}$' LIMIT 1000
-  LOOP
-    EXECUTE format('DROP SEQUENCE braid.%I', v_name);
-  END LOOP;
   FOR v_bucket IN 0..15 LOOP
     EXECUTE format('CREATE SEQUENCE braid.%I', 'wake_ration_' || v_bucket);
   END LOOP;

@@ -3,6 +3,7 @@
 ALTER TABLE braid.packs
   ADD options jsonb,
   ADD job_ids bigint[], -- of jobs that enter a lane again
+  ADD began_at timestamptz, -- of the transaction that is to stamp it
   ALTER kind DROP NOT NULL,
   ALTER max_attempts DROP NOT NULL;
 
