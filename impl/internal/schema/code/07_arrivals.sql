@@ -20,7 +20,6 @@ END;
 -- A look at a group: the late arrivals, which its bookmark passed while their transactions were open,
 -- and the first p_most fresh ones. More than p_most late ones are cut off at one more.
 -- The pack's columns are null where it has a place already.
--- Action: Look.
 -- Why:    a transaction that is still open is not probed, since it may have written a million rows.
 --         In a copy, one that is open under the same id is another.
 CREATE OR REPLACE FUNCTION braid.look(p_group bigint, p_most integer)

@@ -4,8 +4,11 @@
 -- Locks: the caller holds what guards the lane's places: the place lock, or for a release lane the queue's.
 CREATE OR REPLACE FUNCTION braid.lane_end(p_lane bigint, p_queue text) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  v_end bigint;
 BEGIN
-  RETURN coalesce((SELECT e.published_seq FROM braid.lane_ends e WHERE e.lane = p_lane), braid.create_lane(p_lane, p_queue));
+  SELECT e.published_seq INTO v_end FROM braid.lane_ends e WHERE e.lane = p_lane;
+  RETURN coalesce(v_end, braid.create_lane(p_lane, p_queue));
 END $$;
 
 CREATE OR REPLACE FUNCTION braid.create_lane(p_lane bigint, p_queue text) RETURNS bigint
@@ -24,81 +27,64 @@ END $$;
 
 -- The transactions that may have drawn a stamp before a snapshot was taken, and were not visible in it.
 -- Each had its id by then, so this transaction's is higher, provided that it had none yet.
-CREATE OR REPLACE FUNCTION braid.open_xids(p_snapshot pg_snapshot) RETURNS SETOF xid8 LANGUAGE sql STABLE
-BEGIN ATOMIC
-  SELECT x FROM pg_snapshot_xip(p_snapshot) x
-  UNION ALL
-  SELECT x::text::xid8 FROM generate_series(pg_snapshot_xmax(p_snapshot)::text::bigint, pg_current_xact_id()::text::bigint - 1) x;
-END;
-
--- Moves a group's bookmark back to before its late arrivals, which are too many for one step.
--- The next looks take them as fresh, in order.
--- Action: WindBack.
-CREATE OR REPLACE FUNCTION braid.wind_back(p_group bigint, p_bookmark bigint) RETURNS void
+CREATE OR REPLACE FUNCTION braid.open_xids(p_snapshot pg_snapshot) RETURNS xid8[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  INSERT INTO braid.bookmarks (lane_group, number, stamp, server_start, slot, open_xids)
-  SELECT p_group, p_bookmark + 1, late.stamp - 1, b.server_start, late.slot, b.open_xids
-  FROM braid.bookmarks b,
-       LATERAL (SELECT a.stamp, a.slot FROM braid.arrivals a
-                WHERE a.xid = ANY (b.open_xids) AND a.lane BETWEEN p_group << 6 AND (p_group << 6) + 63
-                ORDER BY a.stamp + 0 LIMIT 1) late
-  WHERE b.lane_group = p_group AND b.number = p_bookmark;
+  IF pg_snapshot_xmin(p_snapshot) = pg_current_xact_id() THEN
+    RETURN '{}';
+  END IF;
+  RETURN ARRAY(SELECT pg_snapshot_xip(p_snapshot) UNION ALL
+               SELECT generate_series(pg_snapshot_xmax(p_snapshot)::text::bigint, pg_current_xact_id()::text::bigint - 1)::text::xid8);
 END $$;
 
--- Gives places to about p_most packs of each of a queue's priorities, all shards together. A transaction's
--- packs stay together, at its last stamp. Returns whether there may be more. With nothing to place, it writes nothing.
+-- Gives places to about p_most packs of each of a queue's priorities, all shards together.
+-- Returns whether there may be more. With nothing to place, it writes nothing.
 -- Action: Place.  Keeps: LaneFIFO, KeyOrder, NoLoss.
 -- Locks:  the caller holds the gate and the queue's place lock, until commit.
 -- Runs:   before its transaction has written anything; see open_xids.
 CREATE OR REPLACE FUNCTION braid.place(p_queue_id bigint, p_most integer) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  g       record;
-  v_ends  bigint[];
-  v_lasts bigint[];
-  v_more  boolean := false;
+  v_look   record := braid.look_for_arrivals(p_queue_id, p_most);
+  v_ends   bigint[];
+  v_ranges braid.ranges[];
+  r        braid.ranges;
+  b        braid.bookmarks;
+  p        record;
 BEGIN
-  IF pg_current_xact_id_if_assigned() IS NOT NULL THEN
+  IF v_look.bookmarks IS NULL THEN
+    RETURN false;
+  ELSIF pg_current_xact_id_if_assigned() IS NOT NULL THEN
     RAISE 'braid: places must be given out before their transaction writes';
   END IF;
-  FOR g IN
-    SELECT lane_group, pg_current_snapshot() AS snapshot, l.*
-    FROM braid.groups_of(p_queue_id) lane_group, LATERAL (
-      SELECT min(l.bookmark) AS bookmark, max(greatest(l.stamp, l.passed)) AS stamp, (max(ARRAY[l.stamp, l.slot]))[2] AS slot,
-             count(*) FILTER (WHERE l.stamp <= l.passed) AS late, count(*) AS seen, min(l.queue) AS queue,
-             array_agg(l.lane) AS lanes, array_agg(l.size) AS sizes, array_agg(l.slot) AS slots, array_agg(l.pack) AS packs,
-             array_agg(l.width) AS widths, array_agg(l.bytes) AS bytes, array_agg(l.has_unique) AS uniques,
-             array_agg(l.published_at) AS times
-      FROM (SELECT l.*, max(l.stamp) OVER tx AS last_stamp, max(l.stamped_at) OVER tx AS published_at
-            FROM braid.look(lane_group, p_most) l WINDOW tx AS (PARTITION BY l.xid, l.began_at)
-            ORDER BY last_stamp, l.stamp) l) l
-    WHERE l.seen > 0
-  LOOP
-    v_more := v_more OR g.seen >= p_most;
-    IF g.late > p_most THEN
-      PERFORM braid.wind_back(g.lane_group, g.bookmark);
-      CONTINUE;
-    END IF;
+  r.slot := braid.current_slot(); -- for its check of the sequences
 
-    v_ends := '{}';
-    v_lasts := '{}';
-    FOR i IN 1..g.seen LOOP
-      CONTINUE WHEN g.lanes[i] IS NULL;
-      v_lasts[i] := coalesce(v_ends[g.lanes[i] & 63], braid.lane_end(g.lanes[i], g.queue)) + g.sizes[i];
-      v_ends[g.lanes[i] & 63] := v_lasts[i];
-    END LOOP;
-    WITH placed AS (
-      INSERT INTO braid.ranges (lane, first_seq, last_seq, pack, place_order, published_at, bytes, slot, width, has_unique)
-      SELECT p.lane, v_lasts[p.i] - p.size + 1, v_lasts[p.i], p.pack, nextval('braid.stamps'), p.published_at, p.bytes, p.slot, p.width, p.has_unique
-      FROM unnest(g.lanes, g.sizes, g.slots, g.packs, g.widths, g.bytes, g.uniques, g.times)
-             WITH ORDINALITY p(lane, size, slot, pack, width, bytes, has_unique, published_at, i)
-      WHERE p.lane IS NOT NULL AND (SELECT braid.current_slot()) IS NOT NULL)
-    -- In the slot of its newest arrival, so that the two are pruned together.
-    INSERT INTO braid.bookmarks (lane_group, number, stamp, server_start, slot, open_xids)
-    VALUES (g.lane_group, g.bookmark + 1, g.stamp, pg_postmaster_start_time(), g.slot, ARRAY(SELECT x FROM braid.open_xids(g.snapshot) x));
+  FOR p IN
+    SELECT (a.arrival).stamped_at, s.* FROM (SELECT unnest(v_look.arrivals) AS arrival) a,
+           LATERAL (SELECT * FROM braid.pack_shapes s WHERE s.slot = (a.arrival).slot AND s.pack = (a.arrival).pack OFFSET 0) s
+    WHERE NOT EXISTS (SELECT FROM braid.ranges g WHERE g.slot = s.slot AND g.pack = s.pack OFFSET 0)
+  LOOP
+    r.lane := p.lane;
+    r.first_seq := coalesce(v_ends[p.lane & 511], braid.lane_end(p.lane, p.queue)) + 1;
+    r.last_seq := r.first_seq + p.size - 1;
+    v_ends[p.lane & 511] := r.last_seq;
+    r.pack := p.pack;
+    r.place_order := nextval('braid.stamps');
+    r.published_at := p.stamped_at;
+    r.bytes := p.bytes;
+    r.slot := p.slot;
+    r.width := p.width;
+    r.has_unique := p.has_unique;
+    v_ranges := v_ranges || r;
   END LOOP;
-  RETURN v_more;
+  INSERT INTO braid.ranges SELECT * FROM unnest(v_ranges);
+
+  FOREACH b IN ARRAY v_look.bookmarks LOOP
+    INSERT INTO braid.bookmarks (lane_group, number, stamp, server_start, slot, open_xids)
+    VALUES (b.lane_group, b.number, b.stamp, coalesce(b.server_start, pg_postmaster_start_time()), b.slot,
+            coalesce(b.open_xids, braid.open_xids(v_look.snapshot)));
+  END LOOP;
+  RETURN v_look.more IS TRUE;
 END $$;
 
 -- A step of placing for upkeep, which leaves a queue to whoever is placing it already.

@@ -53,29 +53,51 @@ BEGIN
   END LOOP;
 END $$;
 
--- At most p_want entries, all in one slot. p_alone says that the lane's group has no other, and so no barrier.
--- stop says why there are no more: 'empty', 'held' by the barrier, or null if there may be.
--- Stable, to read the ranges in the snapshot in which its caller read the cursor.
-CREATE OR REPLACE FUNCTION braid.next_run(
-  p_lane bigint, p_cursor bigint, p_want integer, p_max_bytes integer, p_alone boolean,
-  OUT slot smallint, OUT first_seq bigint, OUT last_seq bigint, OUT size integer, OUT bytes integer,
-  OUT has_unique boolean, OUT stop text)
+-- The settings that decide what a claim may take, and under which lock.
+CREATE OR REPLACE FUNCTION braid.claim_mode(m braid.queue_meta) RETURNS boolean[] LANGUAGE sql IMMUTABLE
+RETURN ARRAY[m.paused IS TRUE, m.strict IS TRUE, m.rate_limit IS NOT NULL];
+
+-- The row type of a run. Of its size entries the worker does not get passed, of which packed were parked as whole packs.
+-- some_ended says that entries past the lane's cursor have ended. stop says why the run is no longer: the lane is
+-- 'empty', or 'held' by the barrier, or the queue's claim_mode has 'changed'; it is null if there may be more.
+CREATE OR REPLACE VIEW braid.run AS
+SELECT r.slot, r.first_seq, r.last_seq, ARRAY[r] AS ranges, 0 AS size, 0 AS passed, 0 AS packed, r.bytes, r.has_unique,
+       false AS some_ended, NULL::text AS stop
+FROM braid.ranges r WHERE false;
+
+-- At most p_want entries after a lane's cursor, all in one slot.
+-- Locks: the caller holds the lane's claim lock.
+-- Why:   its one snapshot is taken after that lock; an older one would hand out the last claimer's entries again.
+--        The settings are read in it too, so that a setting binds every job that was enqueued after it.
+CREATE OR REPLACE FUNCTION braid.next_run(p_lane bigint, p_mode boolean[], p_want integer, p_max_bytes integer) RETURNS braid.run
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  r         record;
+  run       braid.run;
+  r         braid.ranges;
+  v_cursor  bigint;
+  v_mode    boolean[];
+  v_shards  boolean;
   v_width   smallint;
   v_barrier bigint;
   v_from    bigint;
   v_held    bigint;
 BEGIN
-  size := 0;
-  bytes := 0;
-  FOR r IN SELECT * FROM braid.ranges g WHERE g.lane = p_lane AND g.last_seq > p_cursor ORDER BY g.last_seq LIMIT p_want LOOP
-    IF r.slot <> slot THEN
-      RETURN;
+  SELECT c.claimed_seq, 0, 0, 0, 0, false, EXISTS (SELECT FROM braid.outcomes o WHERE o.lane = p_lane AND o.lane_seq > c.claimed_seq),
+         EXISTS (SELECT FROM braid.lanes l WHERE l.lane > p_lane & -64::bigint AND l.lane <= p_lane | 63::bigint),
+         (SELECT braid.claim_mode(m) FROM braid.queue_meta m WHERE m.queue = c.queue)
+  INTO v_cursor, run.size, run.passed, run.packed, run.bytes, run.has_unique, run.some_ended, v_shards, v_mode
+  FROM braid.lane_cursors c WHERE c.lane = p_lane;
+  IF coalesce(v_mode, '{f,f,f}') <> p_mode THEN
+    run.stop := 'changed';
+    RETURN run;
+  END IF;
+
+  FOR r IN SELECT * FROM braid.ranges g WHERE g.lane = p_lane AND g.last_seq > v_cursor ORDER BY g.last_seq LIMIT p_want LOOP
+    IF r.slot <> run.slot THEN
+      RETURN run;
     END IF;
-    v_from := greatest(r.first_seq, p_cursor + 1);
-    IF r.width IS NOT NULL AND NOT p_alone THEN
+    v_from := greatest(r.first_seq, v_cursor + 1);
+    IF v_shards AND r.width IS NOT NULL THEN
       IF r.width IS DISTINCT FROM v_width THEN
         v_width := r.width;
         v_barrier := braid.width_barrier(p_lane, v_width);
@@ -83,20 +105,22 @@ BEGIN
       IF r.place_order > v_barrier THEN
         v_held := (SELECT min(e.lane_seq) FROM braid.open_entries(p_lane, v_from, r.last_seq) e WHERE e.key IS NOT NULL);
         IF v_held = v_from THEN
-          stop := 'held';
-          RETURN;
+          run.stop := 'held';
+          RETURN run;
         END IF;
       END IF;
     END IF;
-    slot := r.slot;
-    first_seq := coalesce(first_seq, v_from);
-    last_seq := least(r.last_seq, v_from + p_want - size - 1, v_held - 1);
-    size := size + last_seq - v_from + 1;
-    bytes := bytes + r.bytes;
-    has_unique := has_unique IS TRUE OR r.has_unique;
-    IF size = p_want OR bytes >= p_max_bytes OR v_held IS NOT NULL THEN
-      RETURN;
+    run.slot := r.slot;
+    run.ranges := run.ranges || r;
+    run.first_seq := coalesce(run.first_seq, v_from);
+    run.last_seq := least(r.last_seq, v_from + p_want - run.size - 1, v_held - 1);
+    run.size := run.size + run.last_seq - v_from + 1;
+    run.bytes := run.bytes + r.bytes;
+    run.has_unique := run.has_unique OR r.has_unique;
+    IF run.size = p_want OR run.bytes >= p_max_bytes OR v_held IS NOT NULL THEN
+      RETURN run;
     END IF;
   END LOOP;
-  stop := 'empty';
+  run.stop := 'empty';
+  RETURN run;
 END $$;

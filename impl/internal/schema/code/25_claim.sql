@@ -59,17 +59,23 @@ BEGIN
 END $$;
 
 -- The lanes that have work, in the order that a claim tries them: the release lane; then by aged priority, by the
--- age of their heads, by priority, and by how few turns they have had in this claim.
+-- age of their heads, by priority, and by how few turns they have had in this claim. One lane needs no choosing.
 -- Keeps: NoStarvation, Drains: it looks at every lane that exists, whatever the width is now.
-CREATE OR REPLACE FUNCTION braid.choose_lanes(p_queue_id bigint, p_aging interval, p_now timestamptz, p_turns bigint[])
-RETURNS SETOF bigint LANGUAGE sql STABLE
-BEGIN ATOMIC
-  SELECT h.lane FROM braid.lane_heads h WHERE h.lane BETWEEN p_queue_id AND p_queue_id + 511
-  ORDER BY h.lane <> p_queue_id,
-           greatest(1, braid.lane_priority(h.lane) - greatest(0, floor(
-             date_part('epoch', p_now - h.published_at) / date_part('epoch', coalesce(p_aging, '60 seconds'))))),
-           h.published_at, braid.lane_priority(h.lane), coalesce(cardinality(array_positions(p_turns, h.lane)), 0), h.lane;
-END;
+CREATE OR REPLACE FUNCTION braid.choose_lanes(p_queue_id bigint, p_aging interval, p_now timestamptz, p_turns bigint[]) RETURNS bigint[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  v_lanes bigint[] := ARRAY(SELECT l.lane FROM braid.lanes l WHERE l.lane BETWEEN p_queue_id AND p_queue_id + 511 LIMIT 2);
+BEGIN
+  IF cardinality(v_lanes) < 2 THEN
+    RETURN v_lanes;
+  END IF;
+  RETURN ARRAY(
+    SELECT h.lane FROM braid.lane_heads h WHERE h.lane BETWEEN p_queue_id AND p_queue_id + 511
+    ORDER BY h.lane <> p_queue_id,
+             greatest(1, braid.lane_priority(h.lane) - greatest(0, floor(
+               date_part('epoch', p_now - h.published_at) / date_part('epoch', coalesce(p_aging, '60 seconds'))))),
+             h.published_at, braid.lane_priority(h.lane), coalesce(cardinality(array_positions(p_turns, h.lane)), 0), h.lane);
+END $$;
 
 -- The row type of a claim's answer: a pack that it took jobs from, those from first_seq to last_seq less the skipped.
 -- A last row with only again_us says that claiming again that soon may find more.
@@ -90,7 +96,7 @@ DECLARE
   v_meta     braid.queue_meta := v_queue.meta;
   v_now      timestamptz := braid.now();
   v_lane     bigint;
-  v_run      record;
+  v_run      braid.run;
   v_taken    integer := 0;
   v_passed   integer := 0;
   v_bytes    integer := 16 * 1024 * 1024;
@@ -109,7 +115,7 @@ BEGIN
   WHILE v_queue.is_open AND v_taken < p_max LOOP
     v_held := false;
     v_before := v_taken + v_passed;
-    FOR v_lane IN SELECT * FROM braid.choose_lanes(v_queue_id, v_meta.aging, v_now, v_turns) LOOP
+    FOREACH v_lane IN ARRAY braid.choose_lanes(v_queue_id, v_meta.aging, v_now, v_turns) LOOP
       IF NOT pg_try_advisory_xact_lock(braid.claim_lock_key(v_lane)) THEN
         v_last.again_us := 2000;
         -- What waits in the release lane is older than the rest of its key.
@@ -123,24 +129,20 @@ BEGIN
                          THEN least(p_max, v_taken + 256 + CASE v_passed WHEN 0 THEN v_taken * 2 ELSE 0 END) ELSE p_max END;
       LOOP
         v_run := braid.take_run(
-          p_queue => p_queue, p_meta => v_meta, p_lane => v_lane, p_want => v_turn_end - v_taken, p_ahead => v_ahead,
+          p_meta => v_meta, p_lane => v_lane, p_want => v_turn_end - v_taken, p_ahead => v_ahead,
           p_max_bytes => v_bytes, p_lease => p_lease, p_worker => p_worker, p_token => p_token);
-        IF v_run.taken > 0 THEN
+        IF v_run.passed < v_run.size THEN
           RETURN QUERY
-          SELECT NULL::bigint, v_lane, r.slot, v_run.last_seq, r.first_seq, greatest(r.first_seq, v_run.first_seq),
+          SELECT NULL::bigint, v_lane, v_run.slot, v_run.last_seq, r.first_seq, greatest(r.first_seq, v_run.first_seq),
                  least(r.last_seq, v_run.last_seq),
-                 CASE WHEN v_run.taken < v_run.size THEN braid.ended_places(r.slot, v_lane, r.first_seq, r.last_seq) END,
-                 coalesce(p.job_id, p.id), p.job_ids, p.priority, p.shard, p.args, p.arg_ends, p.keys, p.key_ends, p.all_options,
-                 v_meta."strict" IS TRUE, (date_part('epoch', v_now - r.published_at) * 1e6)::bigint
-          FROM (SELECT * FROM braid.ranges r
-                WHERE r.slot = v_run.slot AND r.lane = v_lane AND r.last_seq >= v_run.first_seq AND r.last_seq < v_run.last_seq + 100
-                  AND r.first_seq <= v_run.last_seq ORDER BY r.last_seq OFFSET 0) r,
-               LATERAL (SELECT p.*, braid.pack_options(p) AS all_options FROM braid.packs p
-                        WHERE p.slot = v_run.slot AND p.id = r.pack LIMIT 1) p
-          ORDER BY r.last_seq;
+                 CASE WHEN v_run.passed > 0 THEN braid.ended_places(v_run.slot, v_lane, r.first_seq, r.last_seq) END,
+                 p.*, v_meta."strict" IS TRUE, (date_part('epoch', v_now - r.published_at) * 1e6)::bigint
+          FROM unnest(v_run.ranges) r,
+               LATERAL (SELECT coalesce(p.job_id, p.id), p.job_ids, p.priority, p.shard, p.args, p.arg_ends, p.keys, p.key_ends, braid.pack_options(p)
+                        FROM braid.packs p WHERE p.slot = v_run.slot AND p.id = r.pack OFFSET 0) p;
         END IF;
-        v_taken := v_taken + v_run.taken;
-        v_passed := v_passed + v_run.size - v_run.taken - v_run.packed;
+        v_taken := v_taken + v_run.size - v_run.passed;
+        v_passed := v_passed + v_run.passed - v_run.packed;
         v_bytes := v_bytes - v_run.bytes;
         EXIT rounds WHEN v_taken >= p_max;
         IF v_bytes <= 0 OR v_passed >= 5000 OR v_run.stop = 'changed' THEN
@@ -148,7 +150,7 @@ BEGIN
           EXIT rounds;
         END IF;
         EXIT WHEN v_run.stop IS NOT NULL;
-        v_ahead := CASE WHEN v_meta."strict" AND v_run.taken = 0 THEN least(v_run.size * 4, 2000 + v_run.packed, 10000) ELSE 0 END;
+        v_ahead := CASE WHEN v_meta."strict" AND v_run.passed = v_run.size THEN least(v_run.size * 4, 2000 + v_run.packed, 10000) ELSE 0 END;
         IF v_taken = v_turn_end THEN
           v_turns := v_turns || v_lane;
           CONTINUE rounds;
