@@ -177,7 +177,8 @@ func TestEveryExampleParses(t *testing.T) {
 			t.Errorf("%s has no example", cmd.CommandPath())
 		}
 		for line := range strings.Lines(cmd.Example) {
-			words := strings.Fields(line)
+			command, _, _ := strings.Cut(line, " | ")
+			words := strings.Fields(command)
 			if len(words) == 0 || words[0] != "braid" {
 				continue
 			}
