@@ -66,11 +66,13 @@ func (t sampleTraffic) seed(ctx context.Context) error {
 		t.SetShards(ctx, "webhooks", 2), t.Pause(ctx, "exports"),
 		t.enqueue(ctx, exports), t.enqueue(ctx, frozen), t.enqueue(ctx, sampleEntries(400)), t.enqueue(ctx, sampleHooks(150)),
 	}
+	_, err := t.Maintain(ctx) // gives the jobs their places
+	errs = append(errs, err)
 	for range 100 {
 		errs = append(errs, t.enqueue(ctx, sampleMail(200)))
 	}
 	// A shard counts as starved only after a while, which a visitor should not have to wait out.
-	_, err := t.pool.Exec(ctx, fmt.Sprintf(`UPDATE %[1]s.ranges SET published_at = published_at - interval '1 minute'
+	_, err = t.pool.Exec(ctx, fmt.Sprintf(`UPDATE %[1]s.ranges SET published_at = published_at - interval '1 minute'
 		WHERE lane = %[1]s.lane_id('ledger', 2, $1)`, pgx.Identifier{t.schema}.Sanitize()), sampleStarvedShard)
 	return errors.Join(append(errs, err, t.SetShards(ctx, "mail", 4))...)
 }

@@ -92,6 +92,8 @@ func TestInABrowser(t *testing.T) {
 	b.awaitText("#queues .badge", "no worker")
 
 	t.Log("a starved shard and a draining one stand out")
+	_, err := client.Maintain(t.Context()) // gives the jobs their places
+	must(t, err)
 	exec(`UPDATE braid.ranges SET published_at = published_at - interval '1 minute' WHERE braid.lane_shard(lane) = 1`)
 	holder, err := pool.Begin(t.Context())
 	must(t, err)
