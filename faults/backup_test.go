@@ -158,11 +158,8 @@ func TestMoveByLogicalReplication(t *testing.T) {
 	t.Parallel()
 	r := newRun(newSite(t, pgserver.Settings{"wal_level": "logical"})).proxied()
 	source := r.site
-	// The schema is copied before any lane exists, so the copy lacks even the lanes' sequences.
 	target := source.startBackup("--schema-only").restoreInto(emptySite(t, nil))
-	source.exec("CREATE PUBLICATION everything FOR ALL TABLES")
-	target.exec("CREATE SUBSCRIPTION everything CONNECTION '" + source.adminURL() + "' PUBLICATION everything")
-	target.awaitTrue("the first copy", "SELECT bool_and(srsubstate = 'r') FROM pg_subscription_rel")
+	subscribe(source, target)
 
 	r.start().inject(killClaimer, fault{"moved by logical replication", func(r *run) {
 		files := value[string](source, ringFiles)
@@ -170,10 +167,7 @@ func TestMoveByLogicalReplication(t *testing.T) {
 		r.hold(time.Second)
 		r.cutWhile(func() {
 			source.awaitTrue("the sessions to end", "SELECT count(*) = 0 "+appSessions)
-			source.exec("CREATE TABLE public.flushes_the_log ()")
-			source.awaitTrue("the subscriber to catch up", "SELECT coalesce(bool_and(replay_lsn >= $1::text::pg_lsn), false) FROM pg_stat_replication",
-				value[string](source, "SELECT pg_current_wal_lsn()::text"))
-			target.exec("DROP SUBSCRIPTION everything")
+			unsubscribe(source, target)
 			r.site, r.network.proxy.Upstream = target, target.server.Addr()
 		})
 	}}, killWorker)

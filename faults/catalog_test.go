@@ -27,8 +27,17 @@ var (
 		r.hold(brief)
 		r.crash()
 	}}
-	crashMidCommit = fault{"crash mid-commit", func(r *run) { r.crashInTrap(commitTrap) }}
-	crashMidPrune  = fault{"crash mid-prune", func(r *run) { r.crashInTrap(pruneTrap) }}
+	crashMidStamp = during(stampTrap, "crash mid-stamp", (*run).crash)
+	crashMidPlace = during(placeTrap, "crash mid-place", (*run).crash)
+	crashMidPrune = during(pruneTrap, "crash mid-prune", (*run).crash)
+
+	slowCommit        = during(stampTrap, "commit slowed mid-stamp", func(r *run) { r.awaitProgress("holding a commit") })
+	terminateMidStamp = during(stampTrap, "session terminated mid-stamp", (*run).terminateTrapped)
+	terminateMidPlace = during(placeTrap, "session terminated mid-place", (*run).terminateTrapped)
+	killMidStamp      = during(stampTrap, "producers killed mid-stamp", func(r *run) { r.killAll(producer) })
+	killMidPlace      = during(placeTrap, "claimers and workers killed mid-place", func(r *run) { r.killAll(claimer, worker) })
+	cutMidStamp       = during(stampTrap, "connections cut mid-stamp", cut.apply)
+	cutMidPlace       = during(placeTrap, "connections cut mid-place", cut.apply)
 
 	// PostgreSQL answers the death of one backend by ending all, and recovering.
 	killBackend = fault{"SIGKILL of a backend", func(r *run) {
@@ -99,6 +108,20 @@ var (
 func (r *run) crash() {
 	must(r.t, r.site.server.Crash(r.t.Context()))
 	must(r.t, r.site.server.Restart(r.t.Context(), nil))
+}
+
+func (r *run) terminateTrapped() {
+	r.hold(brief)
+	r.site.awaitTrue("a trapped session to terminate", "SELECT count(pg_terminate_backend(pid)) > 0 "+trappedSession)
+}
+
+func (r *run) killAll(roles ...role) {
+	for _, role := range roles {
+		for _, p := range r.with(role) {
+			p.kill()
+			p.start()
+		}
+	}
 }
 
 func (r *run) cutWhile(wait func()) {

@@ -3,7 +3,7 @@
 package faults
 
 import (
-	"slices"
+	"strings"
 	"testing"
 
 	"github.com/braid/braid/internal/pgserver"
@@ -22,10 +22,10 @@ func TestOldTransactionsStayOpen(t *testing.T) {
 		return run
 	}
 	open("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM braid.jobs")
-	// An idle transaction with a job for a busy queue must delay nobody.
+	// Neither an idle transaction nor a prepared one may delay anybody, though they have jobs for busy queues.
 	idle := open("BEGIN; SELECT braid.enqueue('" + claimed + "', 'k', '0'), braid.enqueue('idle', 'k', '1')")
-	// A prepared one holds its lanes, so it gets a queue of its own.
-	open("BEGIN; SELECT braid.enqueue('prepared', 'k', '1'); PREPARE TRANSACTION 'held'")
+	open("BEGIN; SELECT braid.enqueue(queue, 'k', '1', ordering_key => 'account') FROM unnest('{" + strings.Join(queues, ",") +
+		"}'::text[]) queue; PREPARE TRANSACTION 'held'")
 
 	r := newRun(s).start()
 	r.inject(killWorker, killClaimer, pauseProcess, killProducer)
@@ -34,14 +34,16 @@ func TestOldTransactionsStayOpen(t *testing.T) {
 	idle("ROLLBACK")
 	r.crash()
 	client, _ := s.client()
-	if got := workOff(t, client, "prepared"); len(got) > 0 {
-		t.Errorf("jobs %v ran before their transaction committed", got)
+	for _, queue := range queues {
+		expect(t, client, queue)
 	}
 	open("COMMIT PREPARED 'held'")
-	enqueue(t, client, "prepared", 2)
-	if got := slices.Concat(workOff(t, client, "prepared"), workOff(t, client, "idle")); !slices.Equal(got, []int64{1, 2}) {
-		t.Errorf("got jobs %v, want the prepared job and the one after it", got)
+	for _, queue := range queues {
+		_, err := client.Enqueue(bounded(t), keyed(queue, 2))
+		must(t, err)
+		expect(t, client, queue, 1, 2)
 	}
+	expect(t, client, "idle")
 }
 
 // decoys shadows PostgreSQL's functions, operators and common types with ones

@@ -37,7 +37,6 @@ func TestARoleCanBeGrantedOnlyEnqueue(t *testing.T) {
 	_, err = ownerPool.Exec(ctx, "SELECT braid.grant_enqueue('sender')")
 	must(t, err)
 
-	// The queue is new, so these also create its lane.
 	enqueue(t, sender, "q", 1, 2)
 	must(t, pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
 		_, err := sender.EnqueueTx(ctx, tx, kind("q").New(3))

@@ -4,7 +4,6 @@ package faults
 
 import (
 	"errors"
-	"slices"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -47,21 +46,6 @@ func TestRing(t *testing.T) {
 	}
 }
 
-func (r ring) begin(level pgx.TxIsoLevel) pgx.Tx {
-	tx, err := session(r.t, r.url(r.server.Addr())).BeginTx(r.t.Context(), pgx.TxOptions{IsoLevel: level})
-	must(r.t, err)
-	_, err = tx.Exec(r.t.Context(), "SELECT 'takes the snapshot'")
-	must(r.t, err)
-	return tx
-}
-
-func (r ring) expect(queue string, numbers ...int64) {
-	r.t.Helper()
-	if got := workOff(r.t, r.braid, queue); !slices.Equal(got, numbers) {
-		r.t.Errorf("queue %q gave jobs %v, want %v", queue, got, numbers)
-	}
-}
-
 func (r ring) turn() {
 	r.t.Helper()
 	if pruned := churn(r.t, r.braid, turns); pruned < turns/2 {
@@ -80,7 +64,7 @@ func aLateCommitIntoAnOldSlotIsClaimedByItsPlace(t *testing.T, r ring) {
 	must(t, late.Commit(t.Context()))
 	enqueue(t, r.braid, "q", 4)
 	r.turn()
-	r.expect("q", 1, 2, 3, 4)
+	expect(t, r.braid, "q", 1, 2, 3, 4)
 }
 
 func stragglersDoNotPinTheRing(t *testing.T, r ring) {
@@ -94,8 +78,8 @@ func stragglersDoNotPinTheRing(t *testing.T, r ring) {
 	}
 	must(t, r.braid.Complete(t.Context(), leases(long)...))
 	must(t, r.braid.Resume(t.Context(), "paused"))
-	r.expect("paused", 1, 2, 3)
-	r.expect("long")
+	expect(t, r.braid, "paused", 1, 2, 3)
+	expect(t, r.braid, "long")
 }
 
 // The snapshot sees the lease's old slot empty, and not the slot that it was moved to.
@@ -129,7 +113,7 @@ func aFullRingRefusesNothing(t *testing.T, r ring) {
 	}
 	must(t, reader.Rollback(t.Context()))
 	r.turn()
-	r.expect("q", numbers...)
+	expect(t, r.braid, "q", numbers...)
 }
 
 func anIdleRingWritesNothing(t *testing.T, r ring) {

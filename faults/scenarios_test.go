@@ -14,11 +14,18 @@ import (
 func TestPostgresCrashes(t *testing.T) {
 	t.Parallel()
 	r := newRun(newSite(t, nil)).trapped().start()
-	r.inject(crash, crashMidCommit, crashMidPrune, killBackend, terminateSessions, cancelStatements, crash)
+	r.inject(crash, crashMidStamp, crashMidPlace, crashMidPrune, killBackend, terminateSessions, cancelStatements, crash)
 	r.finish()
 }
 
-// The same crash must be reported once PostgreSQL acknowledges what it has not written.
+func TestStampingAndPlacingAreInterrupted(t *testing.T) {
+	t.Parallel()
+	r := newRun(newSite(t, nil)).trapped().proxied().start()
+	r.inject(slowCommit, terminateMidStamp, terminateMidPlace, cutMidStamp, cutMidPlace, killMidStamp, killMidPlace, slowCommit)
+	r.finish()
+}
+
+// A crash must be reported once PostgreSQL acknowledges what it has not written.
 func TestTheHarnessReportsALoss(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, pgserver.Settings{"wal_writer_delay": "10s", "wal_writer_flush_after": "1GB"})

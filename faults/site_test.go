@@ -166,6 +166,15 @@ func session(t *testing.T, url string) *pgx.Conn {
 	return conn
 }
 
+// begin opens a transaction of the application's, which has its snapshot.
+func (s *site) begin(level pgx.TxIsoLevel) pgx.Tx {
+	tx, err := session(s.t, s.url(s.server.Addr())).BeginTx(s.t.Context(), pgx.TxOptions{IsoLevel: level})
+	must(s.t, err)
+	_, err = tx.Exec(s.t.Context(), "SELECT 'takes the snapshot'")
+	must(s.t, err)
+	return tx
+}
+
 func (s *site) exec(sql string, args ...any) {
 	s.t.Helper()
 	_, err := s.admin.Exec(s.t.Context(), sql, args...)

@@ -26,10 +26,11 @@ const (
 
 var (
 	// These are over in a moment, and make up most of a round.
-	quickFaults = []fault{terminateSessions, cancelStatements, killProducer, killClaimer, killWorker, pauseProcess}
-	wireFaults  = []fault{cut, slow, loseAnswers, loseAnswers, loseCalls, truncate}
+	quickFaults = []fault{terminateSessions, cancelStatements, killProducer, killClaimer, killWorker, pauseProcess,
+		slowCommit, terminateMidStamp, terminateMidPlace, killMidStamp, killMidPlace}
+	wireFaults = []fault{cut, slow, loseAnswers, loseAnswers, loseCalls, truncate, cutMidStamp, cutMidPlace}
 	// These take seconds. Each round has every crash, and one of the others.
-	crashes    = []fault{crash, crashMidCommit, crashMidPrune, killBackend}
+	crashes    = []fault{crash, crashMidStamp, crashMidPlace, crashMidPrune, killBackend}
 	slowFaults = []fault{freezeProducer, freezeClaimer, freezeWorker}
 )
 

@@ -4,6 +4,7 @@ package faults
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -28,6 +29,13 @@ func enqueue(t *testing.T, client *impl.Client, queue string, numbers ...int64) 
 	must(t, err)
 }
 
+// keyed makes a job that shares its key with all others.
+func keyed(queue string, number int64) impl.NewJob {
+	job := kind(queue).New(number)
+	job.Key = "account"
+	return job
+}
+
 func claim(t *testing.T, client *impl.Client, queue string, most int) []*impl.RawJob {
 	t.Helper()
 	jobs, err := client.Claim(bounded(t), queue, impl.ClaimOptions{Max: most, Lease: 10 * patience})
@@ -49,6 +57,14 @@ func workOff(t *testing.T, client *impl.Client, queue string) (numbers []int64) 
 			numbers = append(numbers, number)
 		}
 		must(t, client.Complete(bounded(t), leases(jobs)...))
+	}
+}
+
+// expect works a queue off, and wants just these jobs, in this order.
+func expect(t *testing.T, client *impl.Client, queue string, numbers ...int64) {
+	t.Helper()
+	if got := workOff(t, client, queue); !slices.Equal(got, numbers) {
+		t.Errorf("queue %q gave jobs %v, want %v", queue, got, numbers)
 	}
 }
 
