@@ -82,6 +82,9 @@ func TestHostileHost(t *testing.T) {
 	t.Parallel()
 	s := emptySite(t, pgserver.Settings{"max_connections": "70"})
 	s.exec(decoys)
+	first := s.sibling("first")
+	first.installSchema1()
+	first.exec(decoys)
 	configure := func(settings ...string) {
 		for _, setting := range settings {
 			s.exec("ALTER ROLE " + appRole + " SET " + setting)
@@ -90,6 +93,7 @@ func TestHostileHost(t *testing.T) {
 	configure("search_path = decoy, pg_catalog", "default_transaction_isolation = serializable", "lock_timeout = '5ms'",
 		"timezone = 'Pacific/Chatham'", "DateStyle = 'German, DMY'", "IntervalStyle = sql_standard", "bytea_output = escape")
 	s.install()
+	first.install()
 	configure("statement_timeout = '250ms'", "idle_in_transaction_session_timeout = '1s'", "idle_session_timeout = '2s'")
 
 	r := newRun(s).start()

@@ -27,7 +27,7 @@ func (n Name) Migrate(ctx context.Context, conn *pgx.Conn, logger *slog.Logger) 
 	}
 	for tried := ""; ; {
 		var repairs string
-		err := conn.QueryRow(ctx, n.Qualify(`SELECT coalesce(string_agg(r, '; '), '') FROM braid.repairs() r`)).Scan(&repairs)
+		err := conn.QueryRow(ctx, n.Qualify(`SELECT coalesce(pg_catalog.string_agg(r, '; '), '') FROM braid.repairs() r`)).Scan(&repairs)
 		switch {
 		case err != nil || repairs == "":
 			return err
@@ -111,6 +111,6 @@ func (n Name) exec(ctx context.Context, conn *pgx.Conn, name string, from int, a
 		return err
 	}
 	return conn.PgConn().Exec(ctx, `SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-		SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;
+		SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0; SET LOCAL search_path = pg_catalog, pg_temp;
 		SET LOCAL braid_migrate.awaited = '`+strings.ReplaceAll(awaited, "'", "''")+"';\n"+n.Qualify(sql)).Close()
 }
