@@ -21,7 +21,7 @@ type JobInfo struct {
 	// Shard is -1 for a job that is scheduled or dead.
 	Shard int `json:"shard"`
 	// LaneSeq is the job's place in its lane, or 0 if it is in none. Until a claim or upkeep gives the job
-	// its place, it is the one that it would get now, or 0 behind over a thousand packs that also wait for theirs.
+	// its place, it is the one that it would get now. On a read-only server that is 0 behind over a thousand packs that wait for theirs.
 	LaneSeq int64 `json:"lane_seq,omitempty"`
 	State   State `json:"state"`
 	// Attempt counts the attempts used up, and the one that is under way or completed the job.

@@ -11,7 +11,7 @@ import (
 
 // jobInfoColumns selects, from a braid.job_details named d, what scanJobInfo reads.
 const jobInfoColumns = `coalesce((d).id, 0), coalesce((d).queue, ''), (d).args, (d).key, coalesce((d).priority, 0), coalesce((d).shard, 0),
-	coalesce((d).lane_seq, 0), (d).state, coalesce((d).attempt, 0), (d).options, (d).run_at, (d).ended_at`
+	coalesce((d).lane_seq, 0), (d).state, coalesce((d).attempt, 0), coalesce((d).options, '{}'), (d).run_at, (d).ended_at`
 
 func scanJobInfo(row scanner) (j job.Info, err error) {
 	var (
@@ -29,7 +29,19 @@ func scanJobInfo(row scanner) (j job.Info, err error) {
 	return j, err
 }
 
-func (s *Store) Job(ctx context.Context, id int64) (info job.Info, err error) {
+func (s *Store) Job(ctx context.Context, id int64) (job.Info, error) {
+	info, err := s.showJob(ctx, id)
+	if err != nil || info.State != job.StateReady || info.LaneSeq != 0 {
+		return info, err
+	}
+	// It may be behind too many packs that wait for a place to tell its own.
+	if _, err := s.catchUp(ctx, info.Queue); err != nil {
+		return job.Info{}, err
+	}
+	return s.showJob(ctx, id)
+}
+
+func (s *Store) showJob(ctx context.Context, id int64) (info job.Info, err error) {
 	err = s.read(ctx, `SELECT `+jobInfoColumns+` FROM braid.show_job($1) d`, []any{id}, func(row scanner) (err error) {
 		info, err = scanJobInfo(row)
 		return err

@@ -32,6 +32,9 @@ type JobFacts struct {
 }
 
 func (s *Store) Why(ctx context.Context, id int64) (info job.Info, facts JobFacts, err error) {
+	if _, err := s.catchUp(ctx, ""); err != nil {
+		return info, facts, err
+	}
 	err = s.read(ctx, `SELECT w.facts, `+jobInfoColumns+` FROM braid.why($1) w(facts, d) WHERE w.facts IS NOT NULL`, []any{id}, func(row scanner) (err error) {
 		info, err = scanJobInfo(rowAfter{row, []any{&facts}})
 		return err

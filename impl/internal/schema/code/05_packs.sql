@@ -8,6 +8,13 @@
 CREATE OR REPLACE FUNCTION braid.packed_item(p_values bytea, p_ends integer[], i integer) RETURNS bytea LANGUAGE sql IMMUTABLE
 RETURN substr(p_values, coalesce(p_ends[i], 0) + 1, p_ends[i + 1] - coalesce(p_ends[i], 0));
 
+-- Each i that packed_item takes. The planner would take generate_series for a thousand rows, and
+-- spend seconds compiling an operator's query of a few jobs.
+CREATE OR REPLACE FUNCTION braid.ordinals(p_ends integer[]) RETURNS SETOF integer LANGUAGE sql IMMUTABLE
+BEGIN ATOMIC
+  SELECT e.n::integer - 1 FROM unnest(p_ends) WITH ORDINALITY e(at, n);
+END;
+
 CREATE OR REPLACE FUNCTION braid.job_from(
   p_id bigint, p_queue text, p_priority integer, p_shard integer, p_args bytea, p_key bytea, p_key_hash integer,
   p_enqueued_at timestamptz, p_options jsonb)
@@ -60,7 +67,7 @@ RETURN braid.job_from(
 CREATE OR REPLACE VIEW braid.packed_jobs AS
 SELECT p.slot, p.id AS pack, p.lane, p.queue, i AS ordinal, braid.packed_id(p, i) AS job_id,
        nullif(braid.packed_item(p.keys, p.key_ends, i), '') AS key, braid.packed_options(p, i) AS options, braid.unpack(p, i) AS job
-FROM braid.packs p, generate_series(0, p.size - 1) i;
+FROM braid.packs p, braid.ordinals(p.arg_ends) i;
 
 -- What a pack's range says of it, so that a claim can size a run without reading packs.
 CREATE OR REPLACE VIEW braid.pack_shapes AS

@@ -1,11 +1,20 @@
 -- Strays: packs that committed with no stamp, or with one that a look has passed by. They still run.
 
--- Of a slot's newest packs, or all if p_newest is null, those with no place that no look would find.
+-- Of some packs of a group that have no place, those that no look would find. Behind a backlog it cannot tell, and names none.
+CREATE OR REPLACE FUNCTION braid.strays_among(p_group bigint, p_packs bigint[]) RETURNS SETOF bigint LANGUAGE sql STABLE
+BEGIN ATOMIC
+  SELECT s.pack FROM (SELECT array_agg(l.pack) AS packs FROM braid.look(p_group, 1000) l HAVING count(*) < 1000) seen,
+                     LATERAL (SELECT unnest(p_packs) EXCEPT SELECT unnest(seen.packs)) s(pack);
+END;
+
+-- The strays among a slot's newest packs, or all of them if p_newest is null.
 CREATE OR REPLACE FUNCTION braid.strays(p_slot integer, p_newest integer) RETURNS TABLE (pack bigint, lane bigint) LANGUAGE sql STABLE
 BEGIN ATOMIC
-  SELECT p.id, p.lane FROM (SELECT p.id, p.lane FROM braid.packs p WHERE p.slot = p_slot ORDER BY p.id DESC LIMIT p_newest) p
-  WHERE NOT EXISTS (SELECT FROM braid.ranges r WHERE r.slot = p_slot AND r.pack = p.id OFFSET 0)
-    AND p.id NOT IN (SELECT u.pack FROM braid.unplaced_packs u);
+  SELECT s.pack, u.lane
+  FROM (SELECT p.lane, array_agg(p.id) AS packs
+        FROM (SELECT p.id, p.lane FROM braid.packs p WHERE p.slot = p_slot ORDER BY p.id DESC LIMIT p_newest) p
+        WHERE NOT EXISTS (SELECT FROM braid.ranges r WHERE r.slot = p_slot AND r.pack = p.id OFFSET 0) GROUP BY p.lane) u,
+       LATERAL (SELECT pack FROM braid.strays_among(braid.lane_group(u.lane), u.packs) pack OFFSET 0) s;
 END;
 
 -- Stamps a slot's strays, as when the trigger was turned off, in the order that they were written.

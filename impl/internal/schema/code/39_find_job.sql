@@ -11,7 +11,7 @@ SELECT braid.packed_id(p, i) AS id, p.queue,
 FROM braid.packs p
 LEFT JOIN LATERAL (SELECT * FROM braid.ranges r WHERE r.slot = p.slot AND r.pack = p.id LIMIT 1) r ON true
 LEFT JOIN LATERAL (SELECT * FROM braid.lane_cursors c WHERE c.lane = p.lane LIMIT 1) c ON true
-CROSS JOIN generate_series(0, p.size - 1) i
+CROSS JOIN braid.ordinals(p.arg_ends) i
 LEFT JOIN LATERAL (SELECT * FROM braid.outcomes o
                    WHERE o.slot = p.slot AND o.lane = p.lane AND o.lane_seq = r.first_seq + i LIMIT 1) o ON true
 WHERE o.outcome IS NULL OR o.outcome IN ('completed', 'cancelled');
@@ -23,7 +23,7 @@ SELECT s.id, s.queue, s.state, (s.job).attempts + (s.state = 'waiting')::integer
        s.pack, 0 AS ordinal
 FROM (SELECT id, queue, state, job, run_at, NULL::timestamptz AS ended_at, id AS pack FROM braid.deferred_jobs
       UNION ALL SELECT b.id + i, (b.job).queue, 'blocked', braid.unpack_blocked(b, i), NULL, NULL, b.id
-                FROM braid.blocked_jobs b, generate_series(0, b.size - 1) i
+                FROM braid.blocked_jobs b, braid.ordinals(coalesce(b.arg_ends, '{0}')) i
       UNION ALL SELECT id, queue, 'dead', job, NULL, died_at, id FROM braid.dlq_entries
       UNION ALL SELECT id, (job).queue, state, job, NULL, ended_at, id FROM braid.finished_jobs) s;
 
@@ -78,9 +78,9 @@ BEGIN
   RETURN d;
 END $$;
 
--- Stable, so that the job and its place are of one snapshot.
+-- Volatile, to take its snapshot after any prune that it waits for: an older one would find the slot empty.
 CREATE OR REPLACE FUNCTION braid.show_job(p_id bigint) RETURNS SETOF braid.job_details
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   RETURN QUERY SELECT d.* FROM braid.find_job(p_id) j, braid.job_info(j, braid.place_of(j)) d;
 END $$;

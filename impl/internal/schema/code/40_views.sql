@@ -16,10 +16,17 @@ SELECT id, queue, (job).kind, convert_from((job).args, 'UTF8')::json AS args, (j
        CASE WHEN braid.lane_priority(lane) > 0 THEN lane_seq END AS lane_seq, (job).timeout, (job).metadata, (job).errors,
        (job).enqueued_at, run_at, ended_at
 FROM (SELECT j.id, j.queue, j.state, j.attempt, j.job, j.lane, j.lane_seq, j.run_at, j.ended_at FROM braid.lane_jobs j
-      WHERE j.lane_seq IS NOT NULL OR j.pack NOT IN (SELECT u.pack FROM braid.unplaced_packs u)
+      WHERE j.lane_seq IS NOT NULL
       UNION ALL
       SELECT j.job_id, u.queue, 'ready', coalesce((j.options -> 'attempts')::integer, 0), j.job, u.lane, u.first_seq + j.ordinal, u.published_at, NULL
-      FROM braid.unplaced_packs u, LATERAL (SELECT * FROM braid.packed_jobs j WHERE j.slot = u.slot AND j.pack = u.pack OFFSET 0) j
+      -- Strays too, which have no place to show. A join in place of the grouping could be planned as a nested loop.
+      FROM (SELECT u.queue, u.lane, u.slot, u.pack, min(u.first_seq) AS first_seq, max(u.published_at) AS published_at
+            FROM (SELECT u.queue, u.lane, u.slot, u.pack, u.first_seq, u.published_at FROM braid.unplaced_packs u
+                  UNION ALL
+                  SELECT p.queue, p.lane, p.slot, p.id, NULL, p.enqueued_at FROM braid.packs p
+                  WHERE NOT EXISTS (SELECT FROM braid.ranges r WHERE r.slot = p.slot AND r.pack = p.id OFFSET 0)) u
+            GROUP BY u.queue, u.lane, u.slot, u.pack) u,
+           LATERAL (SELECT * FROM braid.packed_jobs j WHERE j.slot = u.slot AND j.pack = u.pack OFFSET 0) j
       UNION ALL
       SELECT j.id, j.queue, j.state, j.attempt, j.job, j.lane, j.lane_seq, j.run_at, j.ended_at FROM braid.side_jobs j) j;
 

@@ -33,6 +33,7 @@ DECLARE
   v_found  integer;
   r        braid.ranges;
   v_later  record;
+  v_mark   braid.page_mark;
 BEGIN
   SELECT array_agg(u.lane) AS lanes, array_agg(u.slot) AS slots, array_agg(u.pack) AS packs, array_agg(u.first_seq) AS firsts INTO v_later
   FROM (SELECT a.lane_group FROM braid.arrival_groups a WHERE p_queue IS NULL
@@ -83,16 +84,22 @@ BEGIN
     END LOOP;
 
     IF v_lane.lane = ANY (v_later.lanes) THEN
-      RETURN QUERY
-      SELECT v_lane.lane, NULL::bytea, u.first_seq + j.ordinal, j.job_id
-      FROM (SELECT * FROM unnest(v_later.lanes, v_later.slots, v_later.packs, v_later.firsts) u(lane, slot, pack, first_seq)
-            WHERE u.lane = v_lane.lane AND u.first_seq + 100 > v_seq ORDER BY u.first_seq OFFSET 0) u,
-           LATERAL (SELECT * FROM braid.packed_jobs j WHERE j.slot = u.slot AND j.pack = u.pack AND u.first_seq + j.ordinal > v_seq
-                      AND (p_key IS NULL OR j.key = p_key) AND (p_kind IS NULL OR j.options ->> 'kind' = p_kind) OFFSET 0) j
-      ORDER BY u.first_seq, j.ordinal LIMIT p_limit;
-      GET DIAGNOSTICS v_found = ROW_COUNT;
-      p_limit := p_limit - v_found;
-      EXIT WHEN p_limit = 0;
+      FOR v_mark IN
+        SELECT v_lane.lane, NULL::bytea, u.first_seq + j.ordinal, j.job_id
+        FROM (SELECT * FROM unnest(v_later.lanes, v_later.slots, v_later.packs, v_later.firsts) u(lane, slot, pack, first_seq)
+              WHERE u.lane = v_lane.lane AND u.first_seq + 100 > v_seq ORDER BY u.first_seq OFFSET 0) u,
+             LATERAL (SELECT * FROM braid.packed_jobs j WHERE j.slot = u.slot AND j.pack = u.pack AND u.first_seq + j.ordinal > v_seq
+                        AND (p_key IS NULL OR j.key = p_key) AND (p_kind IS NULL OR j.options ->> 'kind' = p_kind) OFFSET 0) j
+        ORDER BY u.first_seq, j.ordinal LIMIT p_limit
+      LOOP
+        RETURN NEXT v_mark;
+        p_limit := p_limit - 1;
+      END LOOP;
+      IF p_limit = 0 THEN
+        v_mark.job_id := NULL;
+        RETURN NEXT v_mark;
+        RETURN;
+      END IF;
     END IF;
   END LOOP;
 END $$;

@@ -1,27 +1,36 @@
 -- What stands between a job and its next run. Go puts it in words.
 
+-- The width that routed an entry which the barrier holds, and which a ready job is or waits behind.
+-- It looks at the job's own pack, the one at its lane's head, and those that have no place yet.
+CREATE OR REPLACE FUNCTION braid.held_width(f braid.lane_jobs, p_head_seq bigint) RETURNS smallint LANGUAGE sql STABLE
+BEGIN ATOMIC
+  WITH unplaced AS MATERIALIZED (SELECT l.lane, l.pack, l.width, l.stamp FROM braid.look(braid.lane_group(f.lane), 1000) l)
+  SELECT g.width FROM unnest(ARRAY[p_head_seq, f.lane_seq]) seq, braid.ranges_between(f.lane, seq, seq) g
+  WHERE g.width IS NOT NULL AND g.place_order > braid.width_barrier(f.lane, g.width)
+    AND EXISTS (SELECT FROM braid.open_entries(f.lane, greatest(g.first_seq, p_head_seq), least(g.last_seq, f.lane_seq)) e
+                WHERE e.key IS NOT NULL OFFSET 0)
+  UNION ALL
+  SELECT own.width
+  FROM (SELECT u.width, max(u.stamp) AS stamp FROM unplaced u
+        WHERE u.lane = f.lane AND u.width IS NOT NULL AND u.stamp <= (SELECT j.stamp FROM unplaced j WHERE j.pack = f.pack) GROUP BY u.width) own
+  WHERE braid.width_barrier(f.lane, own.width) IS NOT NULL
+     OR EXISTS (SELECT FROM unplaced u WHERE u.lane <> f.lane AND u.width <> own.width AND u.stamp < own.stamp
+                  AND (u.lane - f.lane) % gcd(u.width::integer, own.width::integer) = 0)
+  LIMIT 1;
+END;
+
 -- For a ready job: what is ahead of it, and whether the width barrier holds it.
 CREATE OR REPLACE FUNCTION braid.place_facts(f braid.lane_jobs) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  v_head    record;
-  v_barrier bigint;
-  r         braid.ranges;
+  v_head record;
 BEGIN
   SELECT coalesce(min(l.claim_seq) FILTER (WHERE own), (SELECT h.head_seq FROM braid.lane_heads h WHERE h.lane = f.lane)) AS head_seq,
          min(l.next_seq) FILTER (WHERE own) AS next_seq, count(*) FILTER (WHERE NOT own AND l.claim_seq < l.next_seq) AS others
   INTO v_head FROM braid.queue_lanes(f.queue) l, LATERAL (SELECT braid.lane_id(f.queue, l.priority, l.shard) = f.lane AS own) mine;
-  -- The job waits if its own range is held, or the one at its lane's head.
-  FOR r IN
-    SELECT g.* FROM unnest(ARRAY[v_head.head_seq, f.lane_seq]) seq, braid.ranges_between(f.lane, seq, seq) g WHERE g.width IS NOT NULL
-  LOOP
-    v_barrier := braid.width_barrier(f.lane, r.width);
-    EXIT WHEN r.place_order > v_barrier;
-    v_barrier := NULL;
-  END LOOP;
   RETURN jsonb_build_object(
     'ahead', greatest(coalesce(f.lane_seq, v_head.next_seq - 1) - v_head.head_seq, 0), 'released', braid.lane_priority(f.lane) = 0,
-    'held_width', CASE WHEN v_barrier IS NOT NULL THEN r.width END,
+    'held_width', braid.held_width(f, v_head.head_seq),
     'starved', f.lane IN (SELECT braid.starved_lanes(f.queue)),
     'other_lanes', v_head.others + (SELECT count(*) FROM braid.lane_heads h WHERE h.lane = braid.lane_queue(f.lane) AND h.lane <> f.lane));
 END $$;

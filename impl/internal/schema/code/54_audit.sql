@@ -87,7 +87,8 @@ BEGIN
   SELECT v.guarantee, j.queue, n.id, v.detail
   FROM unnest(p_jobs) n(id),
        LATERAL (SELECT min(j.queue) AS queue, array_agg(j.state ORDER BY j.state) AS states,
-                       bool_or(j.lane IS NOT NULL AND j.lane_seq IS NULL AND j.pack NOT IN (SELECT u.pack FROM braid.unplaced_packs u)) AS stray
+                       bool_or(j.lane IS NOT NULL AND j.lane_seq IS NULL
+                               AND EXISTS (SELECT FROM braid.strays_among(braid.lane_group(j.lane), ARRAY[j.pack]))) AS stray
                 FROM braid.find_job(n.id) j) j,
        LATERAL (VALUES
          ('OneOutcome', 'it is ' || array_to_string(j.states, ' and ') || ' at once', cardinality(j.states) > 1),
