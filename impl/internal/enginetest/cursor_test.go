@@ -21,6 +21,7 @@ func (f *fixture) repeatableByDefault() *fixture {
 func TestOneOutcomeTheCursorIsReadAfterTheLanesLock(t *testing.T) {
 	f := stillFixture(t).repeatableByDefault()
 	f.enqueue(atPriority(1, numbered(1, "")), numbered(2, ""), numbered(3, ""), numbered(4, ""))
+	f.placeAll("q")
 	// The slow claim has listed both lanes, and stops in the first while the second is claimed.
 	resume := f.breakpoint("AFTER INSERT ON braid.receipts FOR EACH ROW")
 	slow := f.spawnClaim(10)
@@ -62,11 +63,28 @@ func TestLaneFIFOAcrossASequenceThatJumps(t *testing.T) {
 	f := stillFixture(t)
 	for n := 1; n <= 3; n++ {
 		f.enqueue(numbered(n, ""))
-		f.exec(`SELECT nextval(braid.lane_sequence(lane)) FROM braid.lanes, generate_series(1, 32)`) // as after a crash
+		f.exec(`SELECT nextval('braid.stamps'), nextval('braid.pack_ids') FROM generate_series(1, 32)`) // as after a crash
 	}
 	jobs := f.wantClaim(1, 2, 3)
+	wantEqual(f, "the last place", jobs[2].LaneSeq, 3)
 	f.wantDrained(1)
 	f.complete(jobs[0], jobs[2])
+	wantEqual(f, "rescued", f.expireLeases(), []int64{jobs[1].ID})
+}
+
+// Schema 1 left gaps between places, which a backlog keeps through the upgrade.
+func TestLaneFIFOAcrossGapsBetweenPlaces(t *testing.T) {
+	f := stillFixture(t)
+	f.enqueue(separatePacks(1, 3)...)
+	f.placeAll("q")
+	f.exec(`UPDATE braid.ranges SET first_seq = first_seq * 33, last_seq = last_seq * 33`)
+	f.enqueue(numbered(4, ""))
+	f.wantCounts(map[impl.State]int64{impl.StateReady: 4})
+	jobs := f.wantClaim(1, 2, 3, 4)
+	wantEqual(f, "the last place", jobs[3].LaneSeq, 100)
+	f.wantDrained(1)
+	f.complete(jobs[0], jobs[2], jobs[3])
+	f.wantCounts(map[impl.State]int64{impl.StateRunning: 1, impl.StateCompleted: 3})
 	wantEqual(f, "rescued from a receipt that spans gaps", f.expireLeases(), []int64{jobs[1].ID})
 }
 
@@ -94,12 +112,8 @@ func TestNoLossOnACopyThatCameWithoutSequences(t *testing.T) {
 	t.Parallel()
 	for name, lose := range map[string]func(*fixture, string){
 		"restarted": func(f *fixture, sequence string) { f.exec(`ALTER SEQUENCE ` + sequence + ` RESTART`) },
-		"or the lanes' are missing": func(f *fixture, sequence string) {
-			if queryOne[bool](f, `SELECT $1 LIKE 'braid.lane%'`, sequence) {
-				f.exec(`DROP SEQUENCE ` + sequence)
-			} else {
-				f.exec(`ALTER SEQUENCE ` + sequence + ` RESTART`)
-			}
+		"left as they were in another cluster": func(f *fixture, sequence string) {
+			f.exec(`SELECT setval($1::text::regclass, CASE $1 WHEN 'braid.pack_ids' THEN 100 WHEN 'braid.ring' THEN 0 ELSE 1 END)`, sequence)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -108,15 +122,16 @@ func TestNoLossOnACopyThatCameWithoutSequences(t *testing.T) {
 			f.enqueue(numberedRange(1, 150, key)...)
 			f.enqueue(numbered(151, key))
 			f.complete(f.claim(120)...)
+			f.enqueue(numbered(152, key)) // which has no place yet
 			for _, sequence := range queryAll[string](f, eachSequence) {
 				lose(f, sequence)
 			}
 
-			f.enqueue(numbered(152, key))
-			f.setWidth(2)
 			f.enqueue(numbered(153, key))
-			f.wantClaim(counting(121, 153)...)
-			wantEqual(f, "distinct ids", queryOne[int](f, `SELECT count(DISTINCT id) FROM braid.jobs`), 153)
+			f.setWidth(2)
+			f.enqueue(numbered(154, key))
+			f.wantClaim(counting(121, 154)...)
+			wantEqual(f, "distinct ids", queryOne[int](f, `SELECT count(DISTINCT id) FROM braid.jobs`), 154)
 		})
 	}
 }

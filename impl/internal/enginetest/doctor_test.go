@@ -2,7 +2,6 @@ package enginetest
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -116,43 +115,30 @@ func TestDoctorFindsAHotShard(t *testing.T) {
 	f.inspectDoctor("hot_shard").saying("Shard 3", fmt.Sprintf("Key %q has 100%%", keyOn(3, 4)), "No width can split one key")
 }
 
-func TestDoctorRecommendsAWidth(t *testing.T) {
-	f := servedFixture(t)
-	// Each commit holds its lane for a while, as with a distant synchronous standby.
-	f.exec(`CREATE FUNCTION public.slow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(0.05); RETURN NULL; END $$;
-		CREATE TRIGGER slow AFTER INSERT ON braid.ranges EXECUTE FUNCTION public.slow()`)
-	f.inspectLoad(6, func(ctx context.Context) error {
-		_, err := f.pool.Exec(ctx, `SELECT braid.enqueue('q', 'k', '{}')`)
-		return err
-	})
-	f.awaitBlocked(5)
-	finding := f.inspectDoctor("width_too_low").saying("too narrow at width 1")
-	var width int
-	if _, err := fmt.Sscanf(finding.Remedy, "Raise the width to %d", &width); err != nil || width < 4 || width > 16 {
-		t.Errorf("for six producers, the remedy is %q", finding.Remedy)
-	}
-}
-
-func TestDoctorFindsALaneHeldByAnOpenTransaction(t *testing.T) {
+func TestDoctorFindsNothingHeldBySlowCommits(t *testing.T) {
 	f := servedFixture(t)
 	f.enqueue(numbered(1, ""))
-	f.enqueueTx(f.begin(pgx.ReadCommitted), numbered(2, "")) // open, but holding no lane
+	f.placeAll("q")
+	stamped, prepared := f.begin(pgx.ReadCommitted), f.begin(pgx.ReadCommitted)
+	f.enqueueTx(stamped, numbered(2, ""))
+	f.beginCommit(stamped)
+	f.enqueueTx(prepared, numbered(3, ""))
+	f.prepare(prepared)
+	f.enqueue(numbered(4, ""))
+	f.inspectDoctor()
+}
+
+func TestDoctorFindsAHeldPlaceLock(t *testing.T) {
+	f := servedFixture(t)
+	f.enqueue(numbered(1, ""))
+	f.placeAll("q")
 	holder := f.begin(pgx.ReadCommitted)
-	f.enqueueTx(holder, numbered(3, ""))
-	f.publishEarly(holder)
-	f.inspectDoctor("lane_held").saying(`Shard 0, priority 2 of queue "q"`, "idle in transaction",
+	f.execIn(holder, `SELECT braid.lock_places(braid.queue_id('q'))`)
+	f.inspectDoctor("lane_held").saying(`Queue "q" is held by`, "get no places", "idle in transaction",
 		fmt.Sprintf("pg_terminate_backend(%d)", holder.Conn().PgConn().PID()))
-}
-
-func TestDoctorFindsALaneHeldByAPreparedTransaction(t *testing.T) {
-	f := servedFixture(t)
-	f.enqueue(numbered(1, ""))
-	name := rand.Text()
-	holder := f.begin(pgx.ReadCommitted)
-	f.enqueueTx(holder, numbered(2, ""))
-	f.execIn(holder, `PREPARE TRANSACTION '`+name+`'`)
-	f.inspectDoctor("lane_held").saying(`Shard 0, priority 2 of queue "q" is held by a prepared transaction`, "pg_prepared_xacts")
-	f.exec(`COMMIT PREPARED '` + name + `'`)
+	commit := f.prepare(holder)
+	f.inspectDoctor("lane_held").saying(`Queue "q" is held by a prepared transaction`, "pg_prepared_xacts")
+	commit()
 	f.inspectDoctor()
 }
 
@@ -214,9 +200,9 @@ func TestDoctorFindsWhatPinsASlot(t *testing.T) {
 func TestDoctorFindsSequencesBehindTheirData(t *testing.T) {
 	f := servedFixture(t)
 	f.enqueue(numberedRange(1, 300, "")...)
-	f.exec(`SELECT setval(braid.lane_sequence(braid.lane_id('q', 2, 0)), 7), setval('braid.pack_ids', 100), setval('braid.stamps', 1)`)
-	f.inspectDoctor("sequence_behind", "sequence_behind", "sequence_behind").
-		saying("is at 7, but its data goes up to 300", "braid.repair_sequences()")
+	f.exec(`SELECT setval('braid.pack_ids', 100), setval('braid.stamps', 1)`)
+	f.inspectDoctor("sequence_behind", "sequence_behind").
+		saying("is at 100, but its data goes up to 300", "braid.repair_sequences()")
 	f.exec(`SELECT braid.repair_sequences()`)
 	f.inspectDoctor()
 }
@@ -257,9 +243,9 @@ func TestDoctorChecksTheInvariants(t *testing.T) {
 	faults := []struct{ guarantee, detail, sql string }{
 		{"NoLoss", "not yet given out", `UPDATE braid.lanes SET claimed_floor = 99 WHERE lane = $1`},
 		{"NoLoss", "neither a receipt nor an outcome", `UPDATE braid.receipts SET token = NULL WHERE lane = $1`},
-		{"NoLoss", "no place in a lane", `DELETE FROM braid.ranges WHERE lane = $1 AND last_seq = 3`},
+		{"NoLoss", "with no stamp, and waits for a worker to notice", `DELETE FROM braid.ranges WHERE lane = $1 AND last_seq = 3`},
 		{"LaneFIFO", "given out twice", `UPDATE braid.ranges SET first_seq = 2 WHERE lane = $1 AND last_seq = 3`},
-		{"LaneFIFO", "before an earlier place", `UPDATE braid.ranges SET stamp = 0 WHERE lane = $1 AND last_seq = 3`},
+		{"LaneFIFO", "before an earlier place", `UPDATE braid.ranges SET place_order = 0 WHERE lane = $1 AND last_seq = 3`},
 		{"SafePrune", "its pack is gone", `DELETE FROM braid.packs WHERE id = (SELECT pack FROM braid.ranges WHERE lane = $1 AND last_seq = 3)`},
 		{"KeyOrder", "another shard", `UPDATE braid.ranges SET width = 61 WHERE lane = $1`},
 		{"OneOutcome", "claimed twice", `INSERT INTO braid.receipts SELECT lane, 1, 1, claimed_at, expires_at, 5, 1, slot FROM braid.receipts WHERE lane = $1`},
@@ -274,6 +260,7 @@ func TestDoctorChecksTheInvariants(t *testing.T) {
 		f.enqueue(job, job)
 		f.claimFrom(queue, 2)
 		f.enqueue(job)
+		f.placeAll(queue)
 	}
 	f.inspectDoctor()
 	for _, fault := range faults {

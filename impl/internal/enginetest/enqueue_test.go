@@ -136,7 +136,7 @@ func TestNoLossIsReportedAsUnknownWhenTheCommitGetsNoAnswer(t *testing.T) {
 		t.Fatalf("a call that was never sent returned %v", err)
 	}
 
-	f.breakpoint("AFTER INSERT ON braid.ranges FOR EACH ROW")
+	f.breakpoint("AFTER INSERT ON braid.arrivals FOR EACH ROW")
 	wait := f.spawnEnqueue(f.ctx, numbered(1, ""))
 	f.awaitBlocked(1)
 	f.exec(`SELECT pg_terminate_backend(pid) FROM pg_stat_activity

@@ -2,15 +2,17 @@ package enginetest
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"net"
+	"slices"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/braid/braid/impl"
 )
@@ -30,57 +32,44 @@ func TestLaneFIFONeverSkipsASlowCommit(t *testing.T) {
 	})
 }
 
-func TestLaneFIFOHoldsALaterPlaceBackUntilTheEarlierCommits(t *testing.T) {
-	f := stillFixture(t)
+func TestLaneFIFOLeavesNoGapForACommitThatFails(t *testing.T) {
+	f := stillFixture(t).impatient()
 	f.enqueue(numbered(1, ""))
-	for _, commits := range []bool{true, false} {
-		early := f.begin(pgx.ReadCommitted)
-		f.enqueueTx(early, numbered(2, ""))
-		f.publishEarly(early)
-		later := f.spawnEnqueue(f.ctx, numbered(3, ""))
-		f.awaitBlocked(1)
-		if commits {
-			f.impatient().wantClaim(1)
-			f.must(early.Commit(f.ctx))
-			f.must(later())
-			f.wantClaim(2, 3)
-		} else {
-			f.must(early.Rollback(f.ctx))
-			f.must(later())
-			wantEqual(f, "the place after the gap", f.wantClaim(3)[0].LaneSeq, 5)
-		}
-	}
+	failing := f.begin(pgx.ReadCommitted)
+	f.enqueueTx(failing, numbered(9, ""))
+	f.beginCommit(failing)
+	f.enqueue(numbered(2, ""))
+	f.wantClaim(1, 2)
+	f.must(failing.Rollback(f.ctx))
+	f.enqueue(numbered(3, ""))
+	wantEqual(f, "the next place", f.wantClaim(3)[0].LaneSeq, 3)
 }
 
 func TestLaneFIFOInATransactionThatResetsItsSettings(t *testing.T) {
 	f := stillFixture(t)
-	f.enqueue(numbered(1, ""))
-	early, resetting := f.begin(pgx.ReadCommitted), f.begin(pgx.ReadCommitted)
-	f.enqueueTx(early, numbered(2, ""))
-	f.publishEarly(early)
-	f.enqueueTx(resetting, numbered(3, ""))
+	resetting := f.begin(pgx.ReadCommitted)
+	f.enqueueTx(resetting, numbered(2, ""))
 	f.execIn(resetting, `RESET ALL`)
-	f.enqueueTx(resetting, atPriority(3, numbered(4, "")))
-	wait := f.spawnCommit(resetting)
-	f.awaitBlocked(1)
-	f.must(early.Commit(f.ctx))
-	f.must(wait())
-	f.wantClaim(1, 2, 3, 4)
+	f.enqueueTx(resetting, numbered(3, ""), atPriority(3, numbered(5, "")))
+	f.execIn(resetting, `RESET ALL`)
+	f.enqueue(numbered(1, ""))
+	f.must(resetting.Commit(f.ctx))
+	f.enqueue(numbered(4, ""))
+	f.wantClaim(1, 2, 3, 4, 5)
 }
 
 func TestNoLossThroughRollbacksAndSavepoints(t *testing.T) {
 	f := stillFixture(t)
-	// The lane and the queue are created, and then rolled back.
 	tx := f.begin(pgx.ReadCommitted)
 	f.enqueueTx(tx, numbered(9, ""), numbered(9, ""))
-	f.publishEarly(tx)
+	f.beginCommit(tx)
 	f.must(tx.Rollback(f.ctx))
 
 	tx = f.begin(pgx.ReadCommitted)
 	f.enqueueTx(tx, numbered(1, ""))
 	f.execIn(tx, `SAVEPOINT a`)
 	f.enqueueTx(tx, numbered(9, ""), atPriority(1, numbered(9, "")))
-	f.publishEarly(tx)
+	f.beginCommit(tx)
 	f.execIn(tx, `ROLLBACK TO a`)
 	f.enqueueTx(tx, numbered(2, ""))
 	f.execIn(tx, `SAVEPOINT b; SELECT braid.enqueue('q', 'k', '3'); RELEASE b`)
@@ -90,42 +79,54 @@ func TestNoLossThroughRollbacksAndSavepoints(t *testing.T) {
 	f.wantCounts(map[impl.State]int64{impl.StateRunning: 4})
 }
 
-func TestNoDeadlockOverLanesTakenInOppositeOrders(t *testing.T) {
+// Two transactions write to two lanes in opposite orders, call by call, and neither waits at any point.
+func TestNoDeadlockOverLanesWrittenInOppositeOrders(t *testing.T) {
 	atEachLevel(t, func(f *fixture, level pgx.TxIsoLevel) {
-		var forwards, backwards []impl.NewJob
-		for priority := 1; priority <= 3; priority++ {
-			forwards = append(forwards, atPriority(priority, numbered(priority, "")))
-			backwards = append(backwards, atPriority(4-priority, numbered(4-priority, "")))
-		}
-		f.enqueue(forwards...)
-		// With the middle lane taken, producers that went by call order would each hold an end and want the other.
-		middle := f.begin(pgx.ReadCommitted)
-		f.enqueueTx(middle, forwards[1])
-		f.publishEarly(middle)
-		var waits []func() error
-		for _, jobs := range [][]impl.NewJob{forwards, backwards} {
-			tx := f.begin(level)
-			for _, job := range jobs {
-				f.enqueueTx(tx, job)
+		f = f.impatient()
+		second := f.another(impl.WithSchema("second"))
+		f.must(second.Migrate(f.ctx))
+		for _, prefix := range []string{`SELECT 1`, `SET CONSTRAINTS ALL IMMEDIATE`} {
+			for _, prepared := range []bool{false, true} {
+				forwards, backwards := f.begin(level), f.begin(level)
+				calls := []func(pgx.Tx){
+					func(tx pgx.Tx) { f.enqueueTx(tx, numbered(1, "")) },
+					func(tx pgx.Tx) { f.execIn(tx, `SELECT braid.enqueue('q', 'k', '2', priority => 3)`) },
+					func(tx pgx.Tx) {
+						f.enqueueTx(tx, inQueue("other", numbered(3, "a")), inQueue("other", numbered(4, "a")))
+					},
+					func(tx pgx.Tx) { second.enqueueTx(tx, numbered(5, "")) },
+				}
+				for _, tx := range []pgx.Tx{forwards, backwards} {
+					f.execIn(tx, `SET LOCAL braid_tx.notify = off;`+prefix)
+				}
+				for i := range calls {
+					calls[i](forwards)
+					calls[len(calls)-1-i](backwards)
+				}
+				if prepared {
+					commitForwards, commitBackwards := f.prepare(forwards), f.prepare(backwards)
+					commitBackwards()
+					commitForwards()
+				} else {
+					f.beginCommit(forwards)
+					f.must(errors.Join(backwards.Commit(f.ctx), forwards.Commit(f.ctx)))
+				}
+				f.wantClaim(1, 1, 2, 2)
+				wantEqual(f, "the other queue", numbersOf(f.claimFrom("other", 10)), []int{3, 4, 3, 4})
+				second.wantClaim(5, 5)
 			}
-			waits = append(waits, f.spawnCommit(tx), f.spawnEnqueue(f.ctx, jobs...))
 		}
-		f.awaitBlocked(4)
-		f.must(middle.Rollback(f.ctx))
-		for _, wait := range waits {
-			f.must(wait())
-		}
-		f.wantClaim(1, 1, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 3, 3)
 	})
 }
 
-func TestNoDeadlockWithTheCallersRowLocks(t *testing.T) {
+// The waiter enqueues first, and still follows the transaction that it waited for.
+func TestLaneFIFOAndNoDeadlockWithTheCallersRowLocks(t *testing.T) {
 	f := stillFixture(t)
 	f.exec(`CREATE TABLE accounts (id integer PRIMARY KEY); INSERT INTO accounts VALUES (1);
 		CREATE TABLE postings (account integer REFERENCES accounts DEFERRABLE INITIALLY DEFERRED)`)
-	for _, wantsTheRow := range []string{
-		`SELECT FROM accounts FOR UPDATE`,
-		`INSERT INTO postings VALUES (1)`, // waits in the commit, in a check queued after the enqueue
+	for wantsTheRow, overlaps := range map[string]bool{
+		`SELECT FROM accounts FOR UPDATE`: false,
+		`INSERT INTO postings VALUES (1)`: true, // waits in a deferred check, so its commit has begun
 	} {
 		holder, waiter := f.begin(pgx.ReadCommitted), f.begin(pgx.ReadCommitted)
 		f.execIn(holder, `SELECT FROM accounts FOR UPDATE`)
@@ -138,7 +139,11 @@ func TestNoDeadlockWithTheCallersRowLocks(t *testing.T) {
 		f.enqueueTx(holder, numbered(1, ""))
 		f.must(holder.Commit(f.ctx))
 		f.must(wait())
-		f.wantClaim(1, 2)
+		claimed := numbersOf(f.claim(10))
+		if overlaps {
+			slices.Sort(claimed)
+		}
+		wantEqual(f, "claimed after "+wantsTheRow, claimed, []int{1, 2})
 	}
 }
 
@@ -148,12 +153,10 @@ func TestNoDeadlockOrConflictBetweenALanesFirstProducers(t *testing.T) {
 		f.enqueueTx(first, numbered(1, ""))
 		f.enqueueTx(second, numbered(2, ""))
 		f.enqueueTx(neighbour, atPriority(3, numbered(3, "")))
-		f.publishEarly(first)
-		wait := f.spawnCommit(second)
-		f.awaitBlocked(1)
-		f.must(neighbour.Commit(f.impatient().ctx)) // the queue is still being created, but this lane is free
+		f.beginCommit(first)
+		f.must(second.Commit(f.impatient().ctx))
+		f.must(neighbour.Commit(f.impatient().ctx))
 		f.must(first.Commit(f.ctx))
-		f.must(wait())
 		f.wantClaim(1, 2, 3)
 	})
 }
@@ -210,23 +213,44 @@ func TestNoLossWithTriggersTurnedOffForReplication(t *testing.T) {
 	f.wantClaim(1, 2, 3)
 }
 
-func TestNoDeadlockExceptionAPreparedTransactionHoldsItsLanes(t *testing.T) {
+func TestNoDeadlockAProducerHoldsNoLockThatAnyoneWaitsFor(t *testing.T) {
 	f := stillFixture(t)
-	name := rand.Text()
-	tx := f.begin(pgx.ReadCommitted)
-	f.enqueueTx(tx, numbered(2, ""))
-	f.execIn(tx, `PREPARE TRANSACTION '`+name+`'`)
+	f.setQueue(func(s *impl.QueueSettings) { s.Strict, s.Width = true, 4 })
+	db := stdlib.OpenDBFromPool(f.pool)
+	defer db.Close()
+	jobs := append(acrossKeys(1, 300, 10), inQueue("new", numbered(0, "")), delayedBy(time.Hour, numbered(0, "")))
 
-	later := f.spawnEnqueue(f.ctx, numbered(3, ""))
-	f.awaitBlocked(1)
-	wantEqual(f, "the blocker, where 0 stands for a prepared transaction", queryAll[int](f,
-		`SELECT unnest(pg_blocking_pids(pid)) FROM pg_stat_activity WHERE datname = current_database()`), []int{0})
-	f.impatient().enqueue(atPriority(1, numbered(1, "")))
-	f.wantClaim(1)
+	fromGo, fromSQL := f.begin(pgx.ReadCommitted), f.begin(pgx.ReadCommitted)
+	f.enqueueTx(fromGo, jobs...)
+	f.enqueueTx(fromGo, jobs[0])
+	f.beginCommit(fromGo)
+	f.execIn(fromSQL, `SELECT braid.enqueue('q', 'k', ordering_key => 'a'), braid.enqueue('newer', 'k')`)
+	f.beginCommit(fromSQL)
+	standard, err := db.BeginTx(f.ctx, nil)
+	f.must(err)
+	defer func() { f.must(standard.Rollback()) }()
+	_, err = f.EnqueueSQLTx(f.ctx, standard, jobs...)
+	f.must(err)
+	_, err = standard.ExecContext(f.ctx, `SET CONSTRAINTS ALL IMMEDIATE`)
+	f.must(err)
 
-	f.exec(`COMMIT PREPARED '` + name + `'`)
-	f.must(later())
-	f.wantClaim(2, 3)
+	const locks = ` FROM pg_locks WHERE pid <> pg_backend_pid() AND pid IN (
+		SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND backend_type = 'client backend')`
+	wantEqual(f, "producers that have stamped", queryOne[int](f, `SELECT count(*)`+locks+
+		` AND relation = 'braid.arrivals'::regclass AND mode = 'RowExclusiveLock'`), 3)
+	wantEqual(f, "their locks", queryAll[string](f, `SELECT DISTINCT locktype || ' ' || mode`+locks+` ORDER BY 1`), []string{
+		"relation AccessShareLock", "relation RowExclusiveLock", "transactionid ExclusiveLock", "virtualxid ExclusiveLock",
+	})
+}
+
+func TestNoDeadlockAProducerWaitsForNoneOfTheWorkersLocks(t *testing.T) {
+	f := stillFixture(t).impatient()
+	f.execIn(f.begin(pgx.ReadCommitted), `SELECT braid.close_gate(1), braid.lock_places(braid.queue_id('q')), braid.lock_queue(braid.queue_id('q')),
+		pg_advisory_xact_lock(braid.claim_lock_key(braid.lane_id('q', 2, 0)))`)
+	f.enqueue(numbered(1, ""))
+	f.enqueue(numbered(2, "a"), numbered(3, ""))
+	f.exec(`SELECT braid.enqueue('q', 'k')`)
+	f.wantCounts(map[impl.State]int64{impl.StateReady: 4})
 }
 
 func TestACommitNotifiesUnlessTheTransactionAsksNotTo(t *testing.T) {
@@ -243,30 +267,4 @@ func TestACommitNotifiesUnlessTheTransactionAsksNotTo(t *testing.T) {
 	f.must(err)
 	wantEqual(f, "the first notification", notification.Payload, "qloud")
 	wantEqual(f, "jobs of the quiet queue", len(f.claimFrom("quiet", 10)), 1)
-}
-
-// Where one lock order cannot cover a transaction, the server refuses one of two and the other's jobs are whole.
-func TestNoDeadlockExceptionsEndInARefusal(t *testing.T) {
-	f := stillFixture(t)
-	f.must(f.another(impl.WithSchema("second")).Migrate(f.ctx))
-	const first = `SELECT braid.enqueue('q', 'k', '1');`
-	for _, exception := range []struct{ prefix, second string }{
-		{`SET CONSTRAINTS ALL IMMEDIATE;`, `SELECT braid.enqueue('other', 'k');`},
-		{``, `SELECT second.enqueue('q', 'k');`},
-	} {
-		holder := f.begin(pgx.ReadCommitted)
-		f.execIn(holder, first)
-		f.publishEarly(holder)
-		var waits []func() error
-		for _, calls := range []string{first + exception.second, exception.second + first} {
-			waits = append(waits, f.spawn(func() error {
-				_, err := f.pool.Exec(f.ctx, exception.prefix+calls)
-				return err
-			}))
-			f.awaitBlocked(len(waits))
-		}
-		f.must(holder.Rollback(f.ctx))
-		f.wantCode(errors.Join(waits[0](), waits[1]()), "40P01")
-		f.wantClaim(1)
-	}
 }

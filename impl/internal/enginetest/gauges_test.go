@@ -118,10 +118,9 @@ func TestGaugesReportEachShard(t *testing.T) {
 
 	holder := f.begin(pgx.ReadCommitted)
 	f.enqueueTx(holder, numbered(8, keyOn(1, 2)))
-	f.publishEarly(holder)
-	enqueued := f.spawnEnqueue(f.ctx, numbered(9, keyOn(1, 2)))
-	f.awaitBlocked(1)
-	f.must(errors.Join(holder.Commit(f.ctx), enqueued()))
+	f.beginCommit(holder)
+	f.enqueue(numbered(9, keyOn(1, 2)))
+	f.must(holder.Commit(f.ctx))
 
 	got := f.inspectMetrics(reader)
 	for name, want := range map[string]float64{
@@ -133,7 +132,7 @@ func TestGaugesReportEachShard(t *testing.T) {
 			t.Errorf("%s is %v (reported: %t), want %v", name, value, ok, want)
 		}
 	}
-	for _, name := range []string{"braid.lane.lock_wait q", "braid.storage.size 0", "braid.storage.size dlq_entries"} {
+	for _, name := range []string{"braid.storage.size 0", "braid.storage.size dlq_entries"} {
 		if got[name] <= 0 {
 			t.Errorf("%s is %v", name, got[name])
 		}

@@ -161,7 +161,7 @@ func TestAMillionJobsInOneCall(t *testing.T) {
 		t.Errorf("the call allocated %d bytes for each job", each)
 	}
 	f.wantCounts(map[impl.State]int64{impl.StateReady: million})
-	wantEqual(f, "commits", queryOne[int](f, `SELECT count(DISTINCT xmin::text) FROM braid.ranges`), 1)
+	wantEqual(f, "commits", queryOne[int](f, `SELECT count(DISTINCT xmin::text) FROM braid.packs`), 1)
 	last := f.job(results[million-1].ID)
 	wantEqual(f, "the last job's place and arguments", []any{last.LaneSeq, string(last.Args)}, []any{int64(million), "2"})
 }

@@ -90,7 +90,7 @@ func TestSchemasOfAnyNameKeepApart(t *testing.T) {
 	f.must(f.Migrate(f.ctx))
 	holder := f.begin(pgx.ReadCommitted)
 	f.enqueueTx(holder, numbered(7, "a"))
-	f.publishEarly(holder)
+	f.beginCommit(holder)
 
 	for _, name := range []string{"Mixed Case.braid.é-1", strings.Repeat("s", 63)} {
 		other := f.another(impl.WithSchema(name)).impatient()

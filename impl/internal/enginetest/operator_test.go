@@ -61,10 +61,10 @@ func TestTheOperatorsStatementsWorkAsWritten(t *testing.T) {
 	f.complete(f.claimFrom("ledger", 2)...)
 	wantLags(laneLag{1, 7, 2, 2, 0}, laneLag{2, 5, 4, 2, 2})
 
-	// Places that were reserved and rolled back do not count.
+	// A commit that fails takes no places.
 	tx := f.begin(pgx.ReadCommitted)
 	f.enqueueTx(tx, onFive, onFive)
-	f.publishEarly(tx)
+	f.beginCommit(tx)
 	f.must(tx.Rollback(f.ctx))
 	f.consume("ledger", 10)
 	wantLags(laneLag{1, 7, 2, 2, 0}, laneLag{2, 5, 4, 4, 0})
@@ -74,7 +74,7 @@ func TestTheOperatorsStatementsWorkAsWritten(t *testing.T) {
 	wantLags(laneLag{1, 7, 2, 2, 0}, laneLag{2, 5, 4, 4, 0})
 
 	f.enqueue(onFive)
-	wantLags(laneLag{1, 7, 2, 2, 0}, laneLag{2, 5, 7, 6, 1})
+	wantLags(laneLag{1, 7, 2, 2, 0}, laneLag{2, 5, 5, 4, 1})
 }
 
 var everyState = []impl.State{
@@ -133,12 +133,12 @@ func TestTheJobsViewAndCountsShowEveryState(t *testing.T) {
 	wantEqual(f, "rows", queryOne[int](f, `SELECT count(*) FROM braid.jobs WHERE queue = 'q'`), len(ids))
 }
 
-func TestCountsAreExactAcrossGapsAndRetries(t *testing.T) {
+func TestCountsAreExactAcrossRollbacksAndRetries(t *testing.T) {
 	f := stillFixture(t)
 	f.loadFourShards(10)
 	tx := f.begin(pgx.ReadCommitted)
 	f.enqueueTx(tx, numberedRange(1, 5, keyOn(0, 4))...)
-	f.publishEarly(tx)
+	f.beginCommit(tx)
 	f.must(tx.Rollback(f.ctx))
 	last := f.enqueue(numberedRange(11, 13, keyOn(0, 4))...)
 	f.must(f.Cancel(f.ctx, last[1].ID))

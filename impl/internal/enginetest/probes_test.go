@@ -71,11 +71,41 @@ func (f *fixture) snapshot(level pgx.TxIsoLevel) pgx.Tx {
 	return tx
 }
 
-// publishEarly gives a transaction's jobs their places now, which leaves it holding their lanes
-// as it would in the middle of its commit.
-func (f *fixture) publishEarly(tx pgx.Tx) {
+// beginCommit stamps a transaction's jobs now, which leaves it as it would be in the middle of a slow commit.
+func (f *fixture) beginCommit(tx pgx.Tx) {
 	f.t.Helper()
 	f.execIn(tx, `SET CONSTRAINTS ALL IMMEDIATE`)
+}
+
+// prepare leaves a transaction prepared until commit, or else until the test ends.
+func (f *fixture) prepare(tx pgx.Tx) (commit func()) {
+	f.t.Helper()
+	name := `'` + rand.Text() + `'`
+	f.execIn(tx, `PREPARE TRANSACTION `+name)
+	f.must(tx.Rollback(f.ctx)) // which only frees its connection
+	f.t.Cleanup(func() { _, _ = f.pool.Exec(context.WithoutCancel(f.ctx), `ROLLBACK PREPARED `+name) })
+	return func() {
+		f.t.Helper()
+		f.exec(`COMMIT PREPARED ` + name)
+	}
+}
+
+// placeAll gives every committed job its place, and nothing else.
+func (f *fixture) placeAll(queue string) {
+	f.t.Helper()
+	for more := true; more; {
+		more = f.placeSome(queue, 1000)
+	}
+}
+
+// placeSome is one step of placing, and reports whether there may be more.
+func (f *fixture) placeSome(queue string, packs int) (more bool) {
+	f.t.Helper()
+	f.must(pgx.BeginTxFunc(f.ctx, f.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
+		f.execIn(tx, `SELECT braid.open_step()`)
+		return tx.QueryRow(f.ctx, `SELECT braid.place_queue(braid.queue_id($1), $2)`, queue, packs).Scan(&more)
+	}))
+	return more
 }
 
 // impatient is the same fixture, but a call that waits for a lock held by the test fails instead of hanging.

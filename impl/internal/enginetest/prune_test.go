@@ -15,11 +15,11 @@ func (f *fixture) packsBySlot() []int {
 	return queryAll[int](f, `SELECT (SELECT count(*) FROM braid.packs p WHERE p.slot = s) FROM generate_series(0, 3) s`)
 }
 
-// separatePacks returns numbered jobs that cannot share a pack.
+// separatePacks returns numbered jobs that are ready and cannot share a pack.
 func separatePacks(first, last int) []impl.NewJob {
 	jobs := numberedRange(first, last, "")
 	for i := range jobs {
-		jobs[i].MaxAttempts = 10 + i%2
+		jobs[i].RunAt = time.Unix(int64(1+i%2), 0)
 	}
 	return jobs
 }
@@ -190,6 +190,7 @@ func TestSafePruneGivesWayToAClaimInFlight(t *testing.T) {
 	f := stillFixture(t)
 	f.passThrough()
 	f.enqueue(numbered(1, ""))
+	f.placeAll("q")
 	f.rotate()
 	resume := f.breakpoint("AFTER INSERT ON braid.receipts FOR EACH ROW")
 	claimed := f.spawnClaim(1)

@@ -89,6 +89,7 @@ func TestARunningClientFollowsANewWidth(t *testing.T) {
 	key := keyOn(31, 32)
 	wantEqual(f, "shard at width 1", f.enqueue(numbered(1, key))[0].Shard, 0)
 
+	f.maintain() // which gives the queue its row
 	f.exec(`UPDATE braid.queue_meta SET enqueue_shards = 32`)
 	wantEqual(f, "shard at width 32", f.enqueue(numbered(2, key))[0].Shard, 31)
 

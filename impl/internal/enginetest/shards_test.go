@@ -103,6 +103,7 @@ func TestJobsThatFallDueAreRoutedByTheCurrentWidth(t *testing.T) {
 func TestNoStarvationWhileAnotherClaimHoldsALane(t *testing.T) {
 	f := stillFixture(t)
 	f.loadFourShards(1)
+	f.placeAll("q")
 	resume := f.breakpoint("AFTER INSERT ON braid.receipts FOR EACH ROW")
 	held := f.spawnClaim(1)
 	f.awaitBlocked(1)

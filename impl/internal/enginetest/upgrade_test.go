@@ -165,8 +165,7 @@ func TestAGrantedRoleWorksWithoutOwningTheSchema(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
 	f.exec(`REVOKE ALL ON ALL FUNCTIONS IN SCHEMA braid FROM PUBLIC`)
-	worker := f.asNewRole(`SELECT braid.grant_work('%[1]s');
-		ALTER DEFAULT PRIVILEGES IN SCHEMA braid GRANT ALL ON SEQUENCES TO %[1]s`) // those that lanes are given later
+	worker := f.asNewRole(`SELECT braid.grant_work('%[1]s');`)
 	worker.liveAWholeLife()
 	worker.enqueue(numbered(4, "a"), delayedBy(time.Hour, numbered(5, "")))
 	f.must(worker.Work(f.impatient().ctx, impl.WorkConfig{UntilEmpty: true},

@@ -33,7 +33,7 @@ func TestKeyOrderThroughChangesOfWidthWithAStaleProducer(t *testing.T) {
 			f.must(second.Commit(f.ctx))
 			f.enqueue(acrossKeys(701, 800, 100)...)
 
-			wantEqual(f, "widths in use", queryAll[int](f, `SELECT DISTINCT width FROM braid.ranges WHERE width > 0 ORDER BY 1`), []int{4, 8, 32})
+			wantEqual(f, "widths in use", queryAll[int](f, `SELECT DISTINCT width FROM braid.packs WHERE width > 0 ORDER BY 1`), []int{4, 8, 32})
 			f.wantKeyOrder(append(claimed, f.consume("q", 37)...), 800)
 			f.wantDrained(32)
 		})
@@ -58,6 +58,7 @@ func TestKeyOrderHoldsOnlyShardsThatCanShareAKey(t *testing.T) {
 	f.enqueue(numbered(1, keyOn(3, 4)))
 	f.setWidth(4)
 	f.enqueue(numbered(2, keyOn(3, 4)), numbered(3, keyOn(2, 4)), atPriority(3, numbered(4, keyOn(3, 4))), atPriority(4, numbered(5, "")))
+	f.placeAll("q")
 
 	// Until the claim of job 1 commits, it might be rolled back.
 	resume := f.breakpoint("AFTER INSERT ON braid.receipts FOR EACH ROW")
@@ -79,6 +80,7 @@ func TestKeyOrderIsNotHeldByAnEntryThatHasEndedOrWasRescued(t *testing.T) {
 	f.must(f.Move(f.ctx, f.enqueue(numbered(3, key))[0].ID, "to"))
 	f.setWidth(2)
 	f.enqueue(numbered(4, key))
+	f.placeAll("q")
 
 	resume := f.breakpoint("AFTER INSERT ON braid.receipts FOR EACH ROW")
 	slow := f.spawnClaim(1)

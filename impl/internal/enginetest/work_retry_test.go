@@ -333,7 +333,7 @@ func TestOneBadRowHoldsUpNeitherRescueNorPromotion(t *testing.T) {
 	}
 	scheduled := f.enqueue(later...)
 	f.exec(fmt.Sprintf(`CREATE FUNCTION public.refuse() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RAISE 'planted fault'; END$$;
-		CREATE TRIGGER refuse BEFORE INSERT ON braid.packs FOR EACH ROW WHEN (NEW.job_id IN (%d, %d)) EXECUTE FUNCTION public.refuse()`,
+		CREATE TRIGGER refuse BEFORE INSERT ON braid.packs FOR EACH ROW WHEN (NEW.job_ids && '{%d, %d}') EXECUTE FUNCTION public.refuse()`,
 		running[1].ID, scheduled[1].ID))
 
 	f.passTime(time.Minute)
