@@ -67,7 +67,9 @@ FROM (SELECT p.*, a.stamp, max(a.stamp) OVER tx AS last_stamp, max(a.stamped_at)
       LATERAL (SELECT * FROM braid.arrivals a
                WHERE a.xid = ANY (b.open_xids) AND a.lane BETWEEN g.lane_group << 6 AND (g.lane_group << 6) + 63 AND a.stamp + 0 <= b.stamp
                UNION ALL
-               SELECT * FROM braid.arrivals a WHERE a.lane_group = g.lane_group AND a.stamp > coalesce(b.stamp, 0) OFFSET 0) a,
+               -- Plans are not pinned here. With no upper bound the planner expects a third of the table, and reads it all.
+               SELECT * FROM braid.arrivals a
+               WHERE a.lane_group = g.lane_group AND a.stamp > coalesce(b.stamp, 0) AND a.stamp <= 9223372036854775807 OFFSET 0) a,
       LATERAL (SELECT * FROM braid.pack_shapes p
                WHERE p.slot = a.slot AND p.pack = a.pack
                  AND NOT EXISTS (SELECT FROM braid.ranges r WHERE r.slot = a.slot AND r.pack = a.pack OFFSET 0) LIMIT 1) p
