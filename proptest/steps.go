@@ -68,7 +68,7 @@ func (p *planner) moves() []func() {
 		{p.turnRing, p.turnRing, p.pruneAround},
 		{p.enqueueTx, p.endTx},
 		{p.slowCommit, p.slowCommit, func() { p.add(p.place(0)) }},
-		{p.completeTx, p.endTx, p.beginTx},
+		{p.completeTx, p.endTx, p.beginTx, p.handler},
 		{p.changeSettings},
 		{func() { p.add(traces.Step{Do: traces.Restore}) }},
 		{p.lateWorker},
@@ -160,6 +160,9 @@ func (p *planner) promote() {
 }
 
 func (p *planner) revive() {
+	if len(p.oracle.Jobs(model.Dead)) == 0 {
+		p.withJob(traces.Step{Do: traces.Fail, As: traces.AsDead}, model.Running)
+	}
 	p.withJob(traces.Step{Do: pick(p.drawer, traces.Redrive, traces.Redrive, traces.Discard)}, model.Dead)
 }
 
@@ -254,6 +257,15 @@ func (p *planner) slowCommit() {
 }
 
 func (p *planner) completeTx() { p.withLease(p.inTx(traces.Step{Do: traces.Complete})) }
+
+// handler completes a job in a transaction that ends at once.
+func (p *planner) handler() {
+	s := traces.Step{Do: traces.Complete, Job: p.job(model.Running)}
+	if s.Job != 0 {
+		s.Tx, s.Isolation = p.newTx()
+		p.add(s, traces.Step{Do: traces.Commit, Tx: s.Tx})
+	}
+}
 
 func (p *planner) endTx() {
 	if len(p.open) == 0 {

@@ -9,31 +9,20 @@ import (
 	"testing"
 
 	"github.com/braid/braid/internal/check/counterexample"
+	"github.com/braid/braid/internal/check/mutants"
 	"github.com/braid/braid/traces"
 )
 
 var update = flag.Bool("update", false, "rewrite the plans that TLC's counterexamples give")
 
-// planted names the engine's fault that a config's plan must expose.
-var planted = map[string]string{
-	"Placement.StampAtCall":             "stamp-at-call",
-	"Placement.HighWaterOnly":           "high-water-only",
-	"Placement.BelowOldestXid":          "below-oldest-xid",
-	"Placement.TrustsXids":              "copy-trusts-xids",
-	"Placement.PruneDropsUnplaced":      "prune-drops-unplaced",
-	"KeyOrder.BarrierByStamp":           "barrier-by-stamp",
-	"SegmentedStorage.CursorTooFar":     "cursor-one-too-far",
-	"SegmentedStorage.CursorStuckAtGap": "cursor-stuck-at-gap",
-	"SegmentedStorage.NoFence":          "complete-without-fence",
-	"SegmentedStorage.NoSecondCheck":    "prune-without-recheck",
-	"ShardedPrune.MatchWithoutShard":    "prune-without-shard",
-	"ShardedPrune.LookupWithoutShard":   "admin-without-shard",
-	"ShardedPrune.ClaimWithinWidth":     "claim-current-width",
-	"ShardedPrune.RescueToWrongShard":   "rescue-wrong-shard",
-	"KeyOrder.NoBarrier":                "barrier-dropped",
-	"KeyOrder.MoveKeepsShard":           "move-keeps-shard",
-	"StrictKeys.ReleaseOnRetry":         "key-released-on-retry",
-	"LockOrder.StampTakesLock":          "stamp-takes-lock",
+// planted names the first of the engine's faults that a config's plan must expose.
+func planted(config string) string {
+	for _, fault := range mutants.All {
+		if fault.Counterexample == "tlc-"+config {
+			return fault.Name
+		}
+	}
+	return ""
 }
 
 // These need a caller's own row, or a stop between two locks, which a plan
@@ -65,7 +54,7 @@ func TestSavedPlansAreTLCsCounterexamples(t *testing.T) {
 				t.Fatal(err)
 			}
 			trace := traces.Trace{Plan: plan, Header: traces.Header{
-				Fault: planted[c.Name], Note: "TLC's counterexample to " + c.Name + ". " + c.Story,
+				Fault: planted(c.Name), Note: "TLC's counterexample to " + c.Name + ". " + c.Story,
 			}}
 			if *update {
 				if err := trace.WriteFile(path); err != nil {

@@ -57,8 +57,7 @@ Steps == [
   \* Also Cancel and Move.
   Complete |-> Gate \o Lock("outcome 1") \o Lock("outcome 2") \o Queues,
   \* The first try at a job that has no place.
-  CancelUnplaced1 |-> Gate \o Lock("place 1") \o Try("survey"),
-  CancelUnplaced2 |-> Gate \o Lock("place 2") \o Try("survey"),
+  CancelUnplaced |-> Gate \o Lock("place 1") \o Try("survey"),
   MoveQueue |-> Gate \o Lock("place 2") \o Lock("queue 2"),
   \* Also Redrive.
   Discard |-> Gate \o Lock("dead") \o Queues,

@@ -1,53 +1,94 @@
 package mutants
 
+// Texts that several faults change.
+const (
+	chooseLanes = "braid.choose_lanes(v_queue_id, v_meta.aging, v_now, v_turns)"
+	openXids    = "braid.open_xids(g.snapshot) x"
+	placeOrder  = "ORDER BY last_stamp, l.stamp"
+	readRun     = "braid.next_run(p_lane, c.claimed_seq,"
+	atBarrier   = "IF r.place_order > v_barrier THEN"
+)
+
 // All lists the planted faults.
 var All = []Fault{
-	{"lane-lock-dropped", "LaneFIFO", "tlc-SegmentedStorage.NoLaneLock", []Edit{
-		{"lock_lanes", "IN ARRAY p_lanes LOOP", "IN ARRAY p_lanes LOOP CONTINUE;"},
+	{"stamp-at-call", "LaneFIFO", "tlc-Placement.StampAtCall", []Edit{
+		{"stamp", "nextval('braid.stamps')", "NEW.id"},
 	}},
-	{"lock-released-early", "LaneFIFO", "tlc-SegmentedStorage.NoLaneLock", []Edit{
-		{"lock_lanes", "IN ARRAY p_lanes LOOP", "IN ARRAY p_lanes LOOP CONTINUE;"},
-		{"place", "bigint := nextval(v_sequence);", "bigint := length(pg_advisory_lock(braid.lane_lock_key(p.lane))::text) + nextval(v_sequence);"},
-		{"place", "p.is_unique)", "pg_advisory_unlock(braid.lane_lock_key(p.lane)) AND p.is_unique)"},
+	{"stamp-takes-lock", "NoDeadlock", "tlc-LockOrder.StampTakesLock", []Edit{
+		{"stamp", "RETURN NULL;", "PERFORM braid.lock_places(braid.lane_queue(NEW.lane)); RETURN NULL;"},
 	}},
-	{"lanes-locked-unsorted", "NoDeadlock", "tlc-LockOrder.LanesUnsorted", []Edit{
-		{"lock_lanes", "IF cardinality(p_lanes) > 1 THEN", "IF false THEN"},
-		{"publish_at_commit", "string_to_array(substr(current_setting(braid.pending_lanes_setting()), 2), ',')::bigint[]", "ARRAY[NEW.lane]"},
+	{"high-water-only", "NoLoss", "tlc-Placement.HighWaterOnly", []Edit{
+		{"place", openXids, openXids + " WHERE false"},
+	}},
+	{"open-xids-end-at-xmax", "NoLoss", "tlc-Placement.XidBeforeLook", []Edit{
+		{"place", openXids, "pg_snapshot_xip(g.snapshot) x"},
+	}},
+	{"below-oldest-xid", "Drains", "tlc-Placement.BelowOldestXid", []Edit{
+		{"place", "l WINDOW tx", "l WHERE l.xid < pg_snapshot_xmin(pg_current_snapshot()) WINDOW tx"},
+	}},
+	{"wind-back-dropped", "NoLoss", "tlc-Placement.NoWindBack", []Edit{
+		{"place", "IF g.late > p_most THEN", "IF g.late > p_most THEN g.lanes[p_most + 1] := NULL; END IF; IF false THEN"},
+	}},
+	{"place-lock-dropped", "OneOutcome", "", []Edit{
+		{"open_queue", "NOT braid.try_place_lock(p_queue_id)", "false"},
+	}},
+	{"ranges-not-checked", "OneOutcome", "tlc-Placement.RangesNotChecked", []Edit{
+		{"look", "r.pack = ", "r.pack = - "},
+	}},
+	{"strays-ignored", "Drains", "tlc-Placement.StraysIgnored", []Edit{
+		{"adopt", "FROM stray s;", "FROM stray s WHERE false;"},
+	}},
+	{"copy-trusts-xids", "NoLoss", "tlc-Placement.TrustsXids", []Edit{
+		{"place", "l WINDOW tx", `l WHERE l.xid > ALL (SELECT a.xid FROM braid.arrivals a WHERE a.stamp <= l.passed)
+		                            OR l.xid IN (SELECT unnest(b.open_xids) FROM braid.bookmarks b) WINDOW tx`},
+	}},
+	{"copy-stamps-again", "LaneFIFO", "tlc-Placement.RestoreStampsAgain", []Edit{
+		{"write_pack", "::text, true)", "::text, false)"},
+	}},
+	{"copy-not-repaired", "NoLoss", "tlc-Placement.StampsNotRepaired", []Edit{
+		{"repair_sequences", "WHERE m.stored >", "WHERE false AND m.stored >"},
 	}},
 	{"cursor-read-before-lock", "OneOutcome", "", []Edit{
-		{"claim", "SELECT h.lane FROM braid.lane_heads h WHERE h.lane BETWEEN",
-			"SELECT h.lane + 0 * length(set_config('fault.at_' || h.lane, h.claimed_seq::text, true)) FROM braid.lane_heads h WHERE h.lane BETWEEN"},
-		{"claim_run", "v_run := braid.next_run(p_lane, v_cursor, p_want + p_ahead,",
-			`v_cursor := coalesce(nullif(current_setting('fault.at_' || p_lane, true), '')::bigint, v_cursor);
-			 PERFORM set_config('fault.at_' || p_lane, '', true);
-			 v_run := braid.next_run(p_lane, v_cursor, p_want + p_ahead,`},
+		{"claim", chooseLanes, chooseLanes + ` l, LATERAL (
+		   SELECT set_config('fault.at_' || l, c.claimed_seq::text, true) FROM braid.lane_cursors c WHERE c.lane = l) early`},
+		{"take_run", readRun, "braid.next_run(p_lane, coalesce(nullif(current_setting('fault.at_' || p_lane, true), '')::bigint, c.claimed_seq),"},
+		{"take_run", "IF size > p_want THEN", "PERFORM set_config('fault.at_' || p_lane, '', true); IF size > p_want THEN"},
 	}},
 	{"cursor-stuck-at-gap", "NoLoss", "tlc-SegmentedStorage.CursorStuckAtGap", []Edit{
 		{"next_run", "IF r.slot <> slot THEN", "EXIT WHEN r.first_seq > coalesce(last_seq, p_cursor) + 1; IF r.slot <> slot THEN"},
 	}},
 	{"cursor-one-too-far", "NoLoss", "tlc-SegmentedStorage.CursorTooFar", []Edit{
-		{"claim_run", "braid.next_run(p_lane, v_cursor, p_want + p_ahead,", "braid.next_run(p_lane, v_cursor + least(v_cursor, 1), p_want + p_ahead,"},
+		{"take_run", readRun, "braid.next_run(p_lane, c.claimed_seq + least(c.claimed_seq, 1),"},
 	}},
 	{"claim-current-width", "Drains", "tlc-ShardedPrune.ClaimWithinWidth", []Edit{
-		{"claim", "WHERE h.lane BETWEEN v_queue_id", "WHERE braid.lane_shard(h.lane) < coalesce(v_meta.enqueue_shards, 1) AND h.lane BETWEEN v_queue_id"},
+		{"claim", chooseLanes, chooseLanes + " l WHERE braid.lane_shard(l) < coalesce(v_meta.enqueue_shards, 1)"},
 	}},
 	{"aging-dropped", "NoStarvation", "tlc-LaneChoice.NoAging", []Edit{
-		{"claim", "date_part('epoch', v_now - h.published_at) /", "0 /"},
+		{"claim", "v_meta.aging", "interval '100 years'"},
 	}},
 	{"lowest-shard-first", "NoStarvation", "tlc-ShardedPrune.LowestShardFirst", []Edit{
-		{"claim", "h.published_at, braid.lane_priority(h.lane),", "braid.lane_priority(h.lane),"},
+		{"claim", chooseLanes, chooseLanes + " l ORDER BY l"},
 	}},
 	{"barrier-dropped", "KeyOrder", "tlc-KeyOrder.NoBarrier", []Edit{
-		{"next_run", "IF r.stamp > v_barrier THEN", "IF false THEN"},
+		{"next_run", atBarrier, "IF false THEN"},
 	}},
 	{"barrier-without-gcd", "KeyOrder", "tlc-KeyOrder.BarrierWithoutGcd", []Edit{
 		{"width_barrier", "% gcd(p_width, v_other), v_other - 1, gcd(p_width, v_other))", "% least(p_width, v_other), v_other - 1, least(p_width, v_other))"},
 	}},
-	{"barrier-without-stamps", "Drains", "tlc-KeyOrder.BarrierWithoutStamps", []Edit{
-		{"next_run", "IF r.stamp > v_barrier THEN", "IF v_barrier IS NOT NULL THEN"},
+	{"barrier-without-order", "Drains", "tlc-KeyOrder.BarrierWithoutOrder", []Edit{
+		{"next_run", atBarrier, "IF v_barrier IS NOT NULL THEN"},
+	}},
+	{"barrier-by-stamp", "Drains", "tlc-KeyOrder.BarrierByStamp", []Edit{
+		{"place", "nextval('braid.stamps')", "(SELECT a.stamp FROM braid.arrivals a WHERE a.pack = p.pack)"},
+	}},
+	{"shards-placed-apart", "KeyOrder", "tlc-KeyOrder.ShardsPlacedApart", []Edit{
+		{"place", placeOrder, "ORDER BY l.lane, last_stamp, l.stamp"},
 	}},
 	{"stamps-in-lane-order", "KeyOrder", "tlc-KeyOrder.StampsInLaneOrder", []Edit{
-		{"place", "nextval('braid.stamps')", "(pg_current_xact_id()::text::bigint << 9) + (p.lane & 511)"},
+		{"place", placeOrder, "ORDER BY last_stamp, l.lane, l.stamp"},
+	}},
+	{"prune-drops-unplaced", "SafePrune", "tlc-Placement.PruneDropsUnplaced", []Edit{
+		{"prune_check", "IF v_census.placed < v_census.packs THEN", "IF false THEN"},
 	}},
 	{"prune-without-shard", "SafePrune", "tlc-ShardedPrune.MatchWithoutShard", []Edit{
 		{"prune_check", "FROM braid.ranges g, braid.ended_between(g.slot, g.lane, g.first_seq, g.last_seq) e",
@@ -93,19 +134,19 @@ var All = []Fault{
 		{"deliver", "'width')", "'shard')"},
 	}},
 	{"key-released-on-retry", "StrictKeys", "tlc-StrictKeys.ReleaseOnRetry", []Edit{
-		{"fail", "v_won[e.run] := true;", "v_won[e.run] := true; IF v_outcome = 'retried' THEN PERFORM braid.release_jobs(ARRAY[j]); END IF;"},
+		{"fail", "v_won[e.run] := true;", "v_won[e.run] := true; IF v_outcome = 'retried' THEN PERFORM braid.free_keys(ARRAY[j.id], ARRAY[j.queue], ARRAY[j.key]); END IF;"},
 	}},
 	{"key-released-on-rescue", "StrictKeys", "", []Edit{
-		{"return_rescued", "PERFORM braid.reenter(", "PERFORM braid.release_jobs(p_jobs); PERFORM braid.reenter("},
+		{"return_rescued", "PERFORM braid.reenter(", "PERFORM braid.free_keys(array_agg(j.id), array_agg(j.queue), array_agg(j.key)) FROM unnest(p_jobs) j; PERFORM braid.reenter("},
 	}},
 	{"complete-tx-keeps-key", "StrictKeys", "tlc-StrictKeys.CompleteTxKeepsKey", []Edit{
-		{"complete_tx", "IF p_held_key IS NOT NULL THEN", "IF false THEN"},
+		{"complete_tx", "IF c.has_ties THEN", "IF false THEN"},
 	}},
 	{"line-released-backwards", "KeyOrder", "tlc-StrictKeys.ReleaseNewestFirst", []Edit{
 		{"release_keys", "ORDER BY f.stamp LIMIT 1", "ORDER BY f.stamp DESC LIMIT 1"},
 	}},
 	{"release-lane-waits", "KeyOrder", "", []Edit{
-		{"claim", "ORDER BY h.lane <> v_queue_id,", "ORDER BY h.lane = v_queue_id,"},
+		{"claim", chooseLanes, chooseLanes + " WITH ORDINALITY l(lane, n) ORDER BY l.lane = v_queue_id, l.n"},
 	}},
 	{"half-a-line", "KeyOrder", "strict-toggled-with-half-a-line", []Edit{
 		{"dissolve_lines", "PERFORM braid.gather_lines(p_queue_id);", ""},
@@ -129,6 +170,6 @@ var All = []Fault{
 		{"expire_waits", "AND c.answer IS NULL", "AND false"},
 	}},
 	{"pause-ignored", "Conformance", "", []Edit{
-		{"claim", "IF v_meta.paused THEN", "IF false THEN"},
+		{"open_queue", "IF meta.paused THEN", "IF false THEN"},
 	}},
 }

@@ -25,7 +25,8 @@ type Fault struct {
 	Edits          []Edit
 }
 
-// An Edit replaces text that occurs once in a PL/pgSQL function.
+// An Edit replaces text that occurs once in a function. PostgreSQL rewrites the body
+// of an SQL function, so there the text must occur in both forms.
 type Edit struct{ Function, Old, New string }
 
 // Named finds a fault.
@@ -90,11 +91,12 @@ edits:
 			if start < 0 {
 				continue
 			}
-			definition, rest, _ := strings.Cut(text[start:], "END $$;")
-			if definition, err = e.apply(definition); err != nil {
+			definition, _, _ := strings.Cut(text[start:], "\nCREATE ")
+			edited, err := e.apply(definition)
+			if err != nil {
 				return nil, fmt.Errorf("plant %s: %w", f.Name, err)
 			}
-			changed[path] = text[:start] + definition + "END $$;" + rest
+			changed[path] = text[:start] + edited + text[start+len(definition):]
 			continue edits
 		}
 		return nil, fmt.Errorf("plant %s: no file in %s defines braid.%s", f.Name, dir, e.Function)

@@ -4,13 +4,30 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/braid/braid/internal/check/harness"
 	"github.com/braid/braid/internal/check/mutants"
+	"github.com/braid/braid/internal/testdb"
 )
 
 const schema = "../../../impl/internal/schema/code"
 
+func TestMain(m *testing.M) { testdb.Main(m) }
+
+// A fault must fit both the functions that Migrate installs and their sources.
 func TestEveryFaultFitsTheEngine(t *testing.T) {
+	h, err := harness.Open(t.Context(), testdb.URL(t))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer h.Close()
 	for _, fault := range mutants.All {
+		restore, err := fault.Plant(t.Context(), h.Pool())
+		if err == nil {
+			err = restore(t.Context())
+		}
+		if err != nil {
+			t.Error(err)
+		}
 		if _, err := fault.Sources(schema); err != nil {
 			t.Error(err)
 		}

@@ -22,8 +22,9 @@ BEGIN
   END IF;
   IF state = 'ready' AND f.lane_seq IS NULL THEN
     -- Only a place can have an outcome. A stray that this leaves without one is stamped, and placed at the next try.
-    IF NOT braid.insist_on_places(braid.queue_id(f.queue)) AND NOT EXISTS (SELECT FROM braid.ranges r WHERE r.pack = f.pack) THEN
-      PERFORM braid.adopt(ARRAY[f.slot::integer]) WHERE braid.try_survey_lock();
+    IF NOT braid.insist_on_places(braid.queue_id(f.queue)) THEN
+      PERFORM braid.adopt(ARRAY[f.slot::integer])
+      WHERE CASE WHEN NOT EXISTS (SELECT FROM braid.ranges r WHERE r.pack = f.pack) THEN braid.try_survey_lock() END;
     END IF;
     RETURN;
   ELSIF state IN ('ready', 'blocked') THEN
