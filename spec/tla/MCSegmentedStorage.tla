@@ -8,6 +8,13 @@ RingNext ==
   \/ \E j \in Jobs : Commit(j) \/ Rollback(j) \/ Complete(j)
   \/ Place \/ Claim \/ (\E s \in Slots : Rotate(s) \/ PruneCheck(s)) \/ Prune \/ PruneBlocked
 
+\* Jobs commit in turn, and only the second may be cancelled.
+GapNext ==
+  \/ \E j \in Jobs, s \in Slots : Write(j, s)
+  \/ \E j \in Jobs : Commit(j)
+  \/ Place \/ Claim \/ Cancel(2) \/ (\E s \in Slots : Rotate(s) \/ PruneCheck(s)) \/ Prune
+InTurn == Cardinality(open) <= 1
+
 \* Everything but rotation and prune.
 LaneNext ==
   \/ \E j \in Jobs : Write(j, 0) \/ Commit(j) \/ Rollback(j)
