@@ -8,12 +8,12 @@ RingNext ==
   \/ \E j \in Jobs : Commit(j) \/ Rollback(j) \/ Complete(j)
   \/ Place \/ Claim \/ (\E s \in Slots : Rotate(s) \/ PruneCheck(s)) \/ Prune \/ PruneBlocked
 
-\* Jobs commit in turn, and only the second may be cancelled.
+\* Jobs commit in turn, and none is claimed until the second is cancelled and pruned.
 GapNext ==
   \/ \E j \in Jobs, s \in Slots : Write(j, s)
   \/ \E j \in Jobs : Commit(j)
   \/ Place \/ Claim \/ Cancel(2) \/ (\E s \in Slots : Rotate(s) \/ PruneCheck(s)) \/ Prune
-InTurn == Cardinality(open) <= 1
+InTurn == Cardinality(open) <= 1 /\ (receipts # {} => \A e \in entries : e.job # 2)
 
 \* Everything but rotation and prune.
 LaneNext ==
