@@ -18,7 +18,7 @@ func (c call) place(ctx context.Context) (err error) {
 }
 
 // restore leaves the database as a copy into a younger cluster would: its packs are
-// inserted again, the stored transaction ids lie in the future, and stamps start anew.
+// inserted again, the stored transaction ids lie in the future, and sequences start anew.
 // No copy holds an open transaction, so it does nothing while the plan has one.
 func (c call) restore(ctx context.Context) error {
 	if c.anyTx(func(*callerTx) bool { return true }) {
@@ -30,7 +30,7 @@ func (c call) restore(ctx context.Context) error {
 		INSERT INTO braid.packs SELECT * FROM dumped ORDER BY id;
 		UPDATE braid.arrivals SET xid = (xid::text::bigint + 1000000)::text::xid8;
 		UPDATE braid.bookmarks SET open_xids = ARRAY(SELECT (x::text::bigint + 1000000)::text::xid8 FROM unnest(open_xids) x);
-		SELECT setval('braid.stamps', 1, false), setval('braid.origin', 0)`)
+		SELECT setval('braid.stamps', 1, false), setval('braid.ring', 1, false)`)
 	return err
 }
 

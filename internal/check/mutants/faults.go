@@ -2,11 +2,11 @@ package mutants
 
 // Texts that several faults change.
 const (
-	chooseLanes = "braid.choose_lanes(v_queue_id, v_meta.aging, v_now, v_turns)"
-	openXids    = "braid.open_xids(g.snapshot) x"
-	placeOrder  = "ORDER BY last_stamp, l.stamp"
-	readRun     = "braid.next_run(p_lane, c.claimed_seq,"
-	atBarrier   = "IF r.place_order > v_barrier THEN"
+	openXids   = "braid.open_xids(v_look.snapshot)"
+	fresh      = "a.stamp > coalesce(b.stamp, 0)"
+	placeOrder = "ORDER BY max((a.arrival).stamp) OVER tx,"
+	readCursor = "IF coalesce(v_mode,"
+	atBarrier  = "IF r.place_order > v_barrier THEN"
 )
 
 // All lists the planted faults.
@@ -18,56 +18,58 @@ var All = []Fault{
 		{"stamp", "RETURN NULL;", "PERFORM braid.lock_places(braid.lane_queue(NEW.lane)); RETURN NULL;"},
 	}},
 	{"high-water-only", "NoLoss", "tlc-Placement.HighWaterOnly", []Edit{
-		{"place", openXids, openXids + " WHERE false"},
+		{"place", openXids, "'{}'"},
 	}},
 	{"open-xids-end-at-xmax", "NoLoss", "tlc-Placement.XidBeforeLook", []Edit{
-		{"place", openXids, "pg_snapshot_xip(g.snapshot) x"},
+		{"place", openXids, "ARRAY(SELECT pg_snapshot_xip(v_look.snapshot))"},
 	}},
 	{"below-oldest-xid", "Drains", "tlc-Placement.BelowOldestXid", []Edit{
-		{"place", "l WINDOW tx", "l WHERE l.xid < pg_snapshot_xmin(pg_current_snapshot()) WINDOW tx"},
+		{"look_for_arrivals", fresh, fresh + " AND a.xid < pg_snapshot_xmin(pg_current_snapshot())"},
 	}},
 	{"wind-back-dropped", "NoLoss", "tlc-Placement.NoWindBack", []Edit{
-		{"place", "IF g.late > p_most THEN", "IF g.late > p_most THEN g.lanes[p_most + 1] := NULL; END IF; IF false THEN"},
+		{"look_for_arrivals", "p_most + 1)", "p_most)"},
 	}},
 	{"place-lock-dropped", "OneOutcome", "", []Edit{
 		{"open_queue", "NOT braid.try_place_lock(p_queue_id)", "false"},
 	}},
 	{"ranges-not-checked", "OneOutcome", "tlc-Placement.RangesNotChecked", []Edit{
-		{"look", "r.pack = ", "r.pack = - "},
+		{"place", "WHERE NOT EXISTS", "WHERE true OR NOT EXISTS"},
 	}},
 	{"strays-ignored", "Drains", "tlc-Placement.StraysIgnored", []Edit{
 		{"adopt", "FROM stray s;", "FROM stray s WHERE false;"},
 	}},
 	{"copy-trusts-xids", "NoLoss", "tlc-Placement.TrustsXids", []Edit{
-		{"place", "l WINDOW tx", `l WHERE l.xid > ALL (SELECT a.xid FROM braid.arrivals a WHERE a.stamp <= l.passed)
-		                            OR l.xid IN (SELECT unnest(b.open_xids) FROM braid.bookmarks b) WINDOW tx`},
+		{"look_for_arrivals", fresh, fresh + ` AND (a.xid = ANY (b.open_xids)
+		   OR a.xid > ALL (SELECT seen.xid FROM braid.arrivals seen WHERE seen.stamp <= b.stamp))`},
 	}},
 	{"copy-stamps-again", "LaneFIFO", "tlc-Placement.RestoreStampsAgain", []Edit{
-		{"write_pack", "::text, true)", "::text, false)"},
+		{"trigger stamp", "= transaction_timestamp()", "IS NOT NULL"},
 	}},
 	{"copy-not-repaired", "NoLoss", "tlc-Placement.StampsNotRepaired", []Edit{
 		{"repair_sequences", "WHERE m.stored >", "WHERE false AND m.stored >"},
 	}},
 	{"cursor-read-before-lock", "OneOutcome", "", []Edit{
-		{"claim", chooseLanes, chooseLanes + ` l, LATERAL (
-		   SELECT set_config('fault.at_' || l, c.claimed_seq::text, true) FROM braid.lane_cursors c WHERE c.lane = l) early`},
-		{"take_run", readRun, "braid.next_run(p_lane, coalesce(nullif(current_setting('fault.at_' || p_lane, true), '')::bigint, c.claimed_seq),"},
-		{"take_run", "IF size > p_want THEN", "PERFORM set_config('fault.at_' || p_lane, '', true); IF size > p_want THEN"},
+		{"claim", "IF NOT pg_try_advisory_xact_lock(braid.claim_lock_key(v_lane))", `
+		   PERFORM set_config('fault.cursor', c.claimed_seq::text, true) FROM braid.lane_cursors c WHERE c.lane = v_lane;
+		   PERFORM pg_sleep(0.002);
+		   IF NOT pg_try_advisory_xact_lock(braid.claim_lock_key(v_lane))`},
+		{"next_run", readCursor, "v_cursor := coalesce(nullif(current_setting('fault.cursor', true), '')::bigint, v_cursor); " + readCursor},
+		{"take_run", "IF r.size = 0 THEN", "PERFORM set_config('fault.cursor', '', true); IF r.size = 0 THEN"},
 	}},
 	{"cursor-stuck-at-gap", "NoLoss", "tlc-SegmentedStorage.CursorStuckAtGap", []Edit{
-		{"next_run", "IF r.slot <> slot THEN", "EXIT WHEN r.first_seq > coalesce(last_seq, p_cursor) + 1; IF r.slot <> slot THEN"},
+		{"next_run", "IF r.slot <> run.slot THEN", "EXIT WHEN r.first_seq > coalesce(run.last_seq, v_cursor) + 1; IF r.slot <> run.slot THEN"},
 	}},
 	{"cursor-one-too-far", "NoLoss", "tlc-SegmentedStorage.CursorTooFar", []Edit{
-		{"take_run", readRun, "braid.next_run(p_lane, c.claimed_seq + least(c.claimed_seq, 1),"},
+		{"next_run", readCursor, "v_cursor := v_cursor + least(v_cursor, 1); " + readCursor},
 	}},
 	{"claim-current-width", "Drains", "tlc-ShardedPrune.ClaimWithinWidth", []Edit{
-		{"claim", chooseLanes, chooseLanes + " l WHERE braid.lane_shard(l) < coalesce(v_meta.enqueue_shards, 1)"},
+		{"claim", "v_ahead := 0;", "CONTINUE WHEN braid.lane_shard(v_lane) >= coalesce(v_meta.enqueue_shards, 1); v_ahead := 0;"},
 	}},
 	{"aging-dropped", "NoStarvation", "tlc-LaneChoice.NoAging", []Edit{
-		{"claim", "v_meta.aging", "interval '100 years'"},
+		{"choose_lanes", "date_part('epoch', p_now - h.published_at) /", "0 /"},
 	}},
 	{"lowest-shard-first", "NoStarvation", "tlc-ShardedPrune.LowestShardFirst", []Edit{
-		{"claim", chooseLanes, chooseLanes + " l ORDER BY l"},
+		{"choose_lanes", "h.published_at, braid.lane_priority(h.lane),", "braid.lane_priority(h.lane),"},
 	}},
 	{"barrier-dropped", "KeyOrder", "tlc-KeyOrder.NoBarrier", []Edit{
 		{"next_run", atBarrier, "IF false THEN"},
@@ -82,10 +84,10 @@ var All = []Fault{
 		{"place", "nextval('braid.stamps')", "(SELECT a.stamp FROM braid.arrivals a WHERE a.pack = p.pack)"},
 	}},
 	{"shards-placed-apart", "KeyOrder", "tlc-KeyOrder.ShardsPlacedApart", []Edit{
-		{"place", placeOrder, "ORDER BY l.lane, last_stamp, l.stamp"},
+		{"in_commit_order", placeOrder, "ORDER BY (a.arrival).lane, max((a.arrival).stamp) OVER tx,"},
 	}},
 	{"stamps-in-lane-order", "KeyOrder", "tlc-KeyOrder.StampsInLaneOrder", []Edit{
-		{"place", placeOrder, "ORDER BY last_stamp, l.lane, l.stamp"},
+		{"in_commit_order", placeOrder, placeOrder + " (a.arrival).lane,"},
 	}},
 	{"prune-drops-unplaced", "SafePrune", "tlc-Placement.PruneDropsUnplaced", []Edit{
 		{"prune_check", "IF v_census.placed < v_census.packs THEN", "IF false THEN"},
@@ -146,7 +148,7 @@ var All = []Fault{
 		{"release_keys", "ORDER BY f.stamp LIMIT 1", "ORDER BY f.stamp DESC LIMIT 1"},
 	}},
 	{"release-lane-waits", "KeyOrder", "", []Edit{
-		{"claim", chooseLanes, chooseLanes + " WITH ORDINALITY l(lane, n) ORDER BY l.lane = v_queue_id, l.n"},
+		{"choose_lanes", "ORDER BY h.lane <> p_queue_id,", "ORDER BY h.lane = p_queue_id,"},
 	}},
 	{"half-a-line", "KeyOrder", "strict-toggled-with-half-a-line", []Edit{
 		{"dissolve_lines", "PERFORM braid.gather_lines(p_queue_id);", ""},

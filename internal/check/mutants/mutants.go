@@ -25,8 +25,8 @@ type Fault struct {
 	Edits          []Edit
 }
 
-// An Edit replaces text that occurs once in a function. PostgreSQL rewrites the body
-// of an SQL function, so there the text must occur in both forms.
+// An Edit replaces text that occurs once in a PL/pgSQL function. A Function of
+// "trigger NAME" stands for that trigger.
 type Edit struct{ Function, Old, New string }
 
 // Named finds a fault.
@@ -45,12 +45,31 @@ func (e Edit) apply(definition string) (string, error) {
 	return strings.Replace(definition, e.Old, e.New, 1), nil
 }
 
+// installed returns SQL that defines the edit's function or trigger again, as it is now.
+func (e Edit) installed(ctx context.Context, pool *pgxpool.Pool) (definition string, err error) {
+	query, name := "SELECT pg_get_functiondef($1::text::regproc)", "braid."+e.Function
+	if trigger, ok := strings.CutPrefix(e.Function, "trigger "); ok {
+		query, name = `SELECT format('DROP TRIGGER %I ON %s; %s', tgname, tgrelid::regclass, pg_get_triggerdef(oid))
+			FROM pg_trigger WHERE tgname = $1 AND tgparentid = 0`, trigger
+	}
+	err = pool.QueryRow(ctx, query, name).Scan(&definition)
+	return definition, err
+}
+
+// opening is how the edit's definition begins in the sources.
+func (e Edit) opening() string {
+	if trigger, ok := strings.CutPrefix(e.Function, "trigger "); ok {
+		return "CREATE CONSTRAINT TRIGGER " + trigger + " "
+	}
+	return "CREATE OR REPLACE FUNCTION braid." + e.Function + "("
+}
+
 // Plant redefines the functions in a database, and returns how to restore them.
 func (f Fault) Plant(ctx context.Context, pool *pgxpool.Pool) (restore func(context.Context) error, err error) {
 	var originals []string
 	for _, e := range f.Edits {
-		var definition string
-		if err := pool.QueryRow(ctx, "SELECT pg_get_functiondef($1::text::regproc)", "braid."+e.Function).Scan(&definition); err != nil {
+		definition, err := e.installed(ctx, pool)
+		if err != nil {
 			return nil, fmt.Errorf("plant %s: %w", f.Name, err)
 		}
 		originals = slices.Insert(originals, 0, definition)
@@ -87,7 +106,7 @@ edits:
 				}
 				text = string(original)
 			}
-			start := strings.Index(text, "CREATE OR REPLACE FUNCTION braid."+e.Function+"(")
+			start := strings.Index(text, e.opening())
 			if start < 0 {
 				continue
 			}
