@@ -74,6 +74,7 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   run       braid.run;
   r         braid.ranges;
+  v_ranges  braid.ranges[]; -- appending to a field of run would copy it each time
   v_cursor  bigint;
   v_mode    boolean[];
   v_shards  boolean;
@@ -92,9 +93,11 @@ BEGIN
     RETURN run;
   END IF;
 
+  run.stop := 'empty';
   FOR r IN SELECT * FROM braid.ranges g WHERE g.lane = p_lane AND g.last_seq > v_cursor ORDER BY g.last_seq LIMIT p_want LOOP
     IF r.slot <> run.slot THEN
-      RETURN run;
+      run.stop := NULL;
+      EXIT;
     END IF;
     v_from := greatest(r.first_seq, v_cursor + 1);
     IF v_shards AND r.width IS NOT NULL THEN
@@ -106,21 +109,22 @@ BEGIN
         v_held := (SELECT min(e.lane_seq) FROM braid.open_entries(p_lane, v_from, r.last_seq) e WHERE e.key IS NOT NULL);
         IF v_held = v_from THEN
           run.stop := 'held';
-          RETURN run;
+          EXIT;
         END IF;
       END IF;
     END IF;
     run.slot := r.slot;
-    run.ranges := run.ranges || r;
+    v_ranges := v_ranges || r;
     run.first_seq := coalesce(run.first_seq, v_from);
     run.last_seq := least(r.last_seq, v_from + p_want - run.size - 1, v_held - 1);
     run.size := run.size + run.last_seq - v_from + 1;
     run.bytes := run.bytes + r.bytes;
     run.has_unique := run.has_unique OR r.has_unique;
     IF run.size = p_want OR run.bytes >= p_max_bytes OR v_held IS NOT NULL THEN
-      RETURN run;
+      run.stop := NULL;
+      EXIT;
     END IF;
   END LOOP;
-  run.stop := 'empty';
+  run.ranges := v_ranges;
   RETURN run;
 END $$;
