@@ -127,6 +127,7 @@ func TestNoLossOnACopyThatCameWithoutSequences(t *testing.T) {
 				lose(f, sequence)
 			}
 
+			f = f.reconnect(nil)
 			f.enqueue(numbered(153, key))
 			f.setWidth(2)
 			f.enqueue(numbered(154, key))

@@ -138,17 +138,17 @@ func TestNoBloatALongTransactionOrAnOldSnapshotSlowsNoClaim(t *testing.T) {
 	runOne := func() {
 		f.enqueue(numbered(1, ""))
 		f.complete(f.wantClaim(1)...)
-		f.wantClaim()
 	}
 	f.enqueue(separatePacks(1, 500)...) // so that the indexes are as deep as they will be
 	f.consume("q", 100)
-	rows, pages := f.rowsRead(runOne), f.pagesRead(runOne)
+	claimNone := func() { f.wantClaim() }
+	rows, pages, idlePages := f.rowsRead(runOne), f.pagesRead(runOne), f.pagesRead(claimNone)
 
 	others.snapshot(pgx.RepeatableRead)
 	others.execIn(others.begin(pgx.ReadCommitted), `CREATE TABLE unrelated ()`)
 	others.writing(numbered(0, ""))
 	stalled := others.begin(pgx.ReadCommitted)
-	others.execIn(stalled, `SELECT count(braid.enqueue('q', 'k', to_json(repeat('x', 500)))) FROM generate_series(1, 10000)`)
+	others.execIn(stalled, `SELECT count(braid.enqueue('q', 'k')) FROM generate_series(1, 20000)`)
 	others.beginCommit(stalled)
 	for range 50 {
 		f.enqueue(separatePacks(1, 40)...)
@@ -156,10 +156,7 @@ func TestNoBloatALongTransactionOrAnOldSnapshotSlowsNoClaim(t *testing.T) {
 	}
 	f.wantNoDearer("a job", f.rowsRead(runOne), rows)
 	f.wantNoDearer("a job, in pages", f.pagesRead(runOne), pages)
-	idle := f.pagesRead(func() { f.wantClaim() })
-	if idle > pages {
-		t.Errorf("an empty claim read %d pages, and a job's whole life %d", idle, pages)
-	}
+	f.wantNoDearer("an empty claim, in pages", f.pagesRead(claimNone), idlePages)
 }
 
 func TestUpkeepAndTheLagQueryReadNoMoreOfALargerBacklog(t *testing.T) {
