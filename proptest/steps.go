@@ -67,7 +67,7 @@ func (p *planner) moves() []func() {
 		{func() { p.add(p.setShards(p.below(2))) }, func() { p.add(p.setShards(2), p.enqueue(0)) }},
 		{p.turnRing, p.turnRing, p.pruneAround},
 		{p.enqueueTx, p.endTx},
-		{p.slowCommit, p.slowCommit, func() { p.add(p.place(0)) }},
+		{p.slowCommit, p.slowCommit, p.splitKey, func() { p.add(p.place(0)) }},
 		{p.completeTx, p.endTx, p.beginTx, p.handler},
 		{p.changeSettings},
 		{func() { p.add(traces.Step{Do: traces.Restore}) }},
@@ -152,7 +152,7 @@ func (p *planner) duplicate() {
 }
 
 func (p *planner) promote() {
-	if p.oneIn(4) {
+	if len(p.oracle.Jobs(model.Scheduled)) > 0 && p.oneIn(2) {
 		p.withJob(traces.Step{Do: traces.Retry}, model.Scheduled)
 		return
 	}
@@ -254,6 +254,27 @@ func (p *planner) slowCommit() {
 		p.add(more)
 	}
 	p.add(traces.Step{Do: traces.Commit, Tx: first.Tx})
+}
+
+// splitKey has a key's jobs overtake its slow commit, on two shards. The barrier then
+// meets stamps and places that are in different orders.
+func (p *planner) splitKey() {
+	queue, key := p.queue(), pick(p.drawer, "a", "b", "c", "d")
+	from := p.oracle.State().Queue(queue).Width
+	at := slices.IndexFunc(p.widths, func(w int) bool { return model.ShardOf(key, w) != model.ShardOf(key, from) })
+	if at < 0 {
+		return
+	}
+	enqueue := func(tx string) traces.Step {
+		p.jobs++
+		return traces.Step{Do: traces.Enqueue, Tx: tx, Queue: queue, Jobs: []traces.NewJob{{Job: p.jobs, Key: key}}}
+	}
+	tx, _ := p.newTx()
+	p.add(enqueue(tx), traces.Step{Do: p.early(), Tx: tx})
+	for _, width := range []int{p.widths[at], from}[:1+p.below(2)] {
+		p.add(traces.Step{Do: traces.SetShards, Queue: queue, Width: width}, enqueue(""))
+	}
+	p.add(traces.Step{Do: traces.Place, Queue: queue}, traces.Step{Do: traces.Commit, Tx: tx})
 }
 
 func (p *planner) completeTx() { p.withLease(p.inTx(traces.Step{Do: traces.Complete})) }
