@@ -131,7 +131,6 @@ func TestDoctorFindsNothingHeldBySlowCommits(t *testing.T) {
 func TestDoctorFindsAHeldPlaceLock(t *testing.T) {
 	f := servedFixture(t)
 	f.enqueue(numbered(1, ""))
-	f.placeAll("q")
 	holder := f.begin(pgx.ReadCommitted)
 	f.execIn(holder, `SELECT braid.lock_places(braid.queue_id('q'))`)
 	f.inspectDoctor("lane_held").saying(`Queue "q" is held by`, "get no places", "idle in transaction",

@@ -308,7 +308,3 @@ func (f *fixture) spawnEnqueue(ctx context.Context, jobs ...impl.NewJob) func() 
 		return err
 	})
 }
-
-func (f *fixture) spawnCommit(tx pgx.Tx) func() error {
-	return f.spawn(func() error { return tx.Commit(f.ctx) })
-}

@@ -1,5 +1,17 @@
 -- What the doctor looks at, apart from the overview. Go judges it and puts it in words.
 
+-- The name of a queue that has a lane, or a job that waits for its first.
+CREATE OR REPLACE FUNCTION braid.queue_name(p_queue_id bigint) RETURNS text
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  v_name text := (SELECT l.queue FROM braid.lanes l WHERE l.lane BETWEEN p_queue_id AND p_queue_id + 511 LIMIT 1);
+BEGIN
+  IF v_name IS NULL THEN
+    v_name := (SELECT min(l.queue) FROM braid.groups_of(p_queue_id) g, braid.look(g, 1) l);
+  END IF;
+  RETURN v_name;
+END $$;
+
 -- Who holds the locks that others need: of a lane, of a queue or its places, of maintenance, or of a slot that is
 -- waiting to be pruned. A prepared transaction has no pid. Other roles' details need pg_read_all_stats.
 CREATE OR REPLACE FUNCTION braid.lock_holders()
@@ -17,9 +29,8 @@ BEGIN ATOMIC
            q.queue, l.lane, 0, h.virtualtransaction, h.pid
     FROM held h,
          LATERAL (SELECT braid.lock_key(greatest(h.key, ~h.key)) AS lane) l,
-         LATERAL (SELECT n.queue FROM braid.lanes n
-                  WHERE n.lane BETWEEN braid.lane_queue(l.lane) AND braid.lane_queue(l.lane) + 511 LIMIT 1) q
-    WHERE h.locktype = 'advisory' AND h.objsubid = 1 AND h.mode = 'ExclusiveLock'
+         braid.queue_name(braid.lane_queue(l.lane)) q(queue)
+    WHERE h.locktype = 'advisory' AND h.objsubid = 1 AND h.mode = 'ExclusiveLock' AND q.queue IS NOT NULL
     UNION
     SELECT 'maintenance', '', 0, 0, h.virtualtransaction, h.pid FROM held h
     WHERE h.locktype = 'advisory' AND h.objsubid = 2 AND h.classid = braid.lock_space()::oid AND h.objid = braid.lock_number(1)::oid
