@@ -62,6 +62,7 @@ func TestNoStepGetsDearerWithTheBacklog(t *testing.T) {
 			}
 			f.enqueue(jobs...)
 		}
+		f.placeAll("q") // which is paid once for each pack, by whichever step comes first
 	}
 	grow(20)
 	small := f.stepCosts()
