@@ -22,7 +22,7 @@ type Header struct {
 	Queue    string
 	Priority int
 	// Options may differ within a pack, and Conditions may not. Each is a JSON object; Conditions may be nil.
-	Options, Conditions json.RawMessage
+	Options, Conditions []byte
 	// Alone keeps a job that may be dropped from leaving a hole in a pack.
 	Alone bool
 }
@@ -53,12 +53,13 @@ type Pack struct {
 	Priority int    `json:"priority"`
 	Shard    int    `json:"shard"`
 	Width    int    `json:"width,omitempty"` // set if a job has a key
-	// Options has each job's, or one for all.
-	Options    []json.RawMessage `json:"options"`
-	Conditions json.RawMessage   `json:"conditions,omitempty"`
-	ArgEnds    []int32           `json:"arg_ends"`
-	KeyEnds    []int32           `json:"key_ends,omitempty"`
-	KeyHashes  []int32           `json:"key_hashes,omitempty"`
+	// Options has each job's, or one for all. They go in the body, where the database parses them only once.
+	Options     [][]byte        `json:"-"`
+	OptionsSize int             `json:"options_size"`
+	Conditions  json.RawMessage `json:"conditions,omitempty"`
+	ArgEnds     []int32         `json:"arg_ends"`
+	KeyEnds     []int32         `json:"key_ends,omitempty"`
+	KeyHashes   []int32         `json:"key_hashes,omitempty"`
 	// Members are the jobs' indexes in the call.
 	Members []int32 `json:"-"`
 
@@ -85,7 +86,7 @@ func Plan(jobs []Job, widths map[string]int) []*Pack {
 		}
 		if p == nil || !p.accepts(j) {
 			p = &Pack{
-				Queue: j.Queue, Priority: j.Priority, Shard: lane.Shard, Options: []json.RawMessage{j.Options}, Conditions: j.Conditions,
+				Queue: j.Queue, Priority: j.Priority, Shard: lane.Shard, Options: [][]byte{j.Options}, Conditions: j.Conditions,
 				first: j.Header, bytes: len(j.Options) + jsonbBytes,
 			}
 			open[lane] = p
@@ -164,6 +165,12 @@ func Encode(packs []*Pack, jobs []Job) (headers string, body []byte, err error) 
 	}
 	body = make([]byte, 0, size)
 	for _, p := range packs {
+		start, before := len(body), byte('[')
+		for _, options := range p.Options {
+			body, before = append(append(body, before), options...), ','
+		}
+		body = append(body, ']')
+		p.OptionsSize = len(body) - start
 		for _, i := range p.Members {
 			body = append(body, jobs[i].Args...)
 		}

@@ -72,11 +72,15 @@ func TestLaneFIFOAndNoLossThroughPlanAndEncode(t *testing.T) {
 			return values
 		}
 		for _, p := range packs {
+			var options []json.RawMessage
+			if err := json.Unmarshal(take([]int32{int32(p.OptionsSize)}), &options); err != nil {
+				t.Fatal(err)
+			}
 			args, keys := take(p.ArgEnds), take(p.KeyEnds)
-			stored := len(args) + len(keys) + len(slices.Concat(p.Options...))
+			stored := len(args) + len(keys) + p.OptionsSize
 			if size := len(p.ArgEnds); size > MaxJobs || size > 1 && (bytes.Equal(p.Conditions, unique) || stored > maxBytes) ||
-				len(p.Options) != 1 && len(p.Options) != size {
-				t.Fatalf("a pack has %d jobs, %d options, %d bytes and the conditions %s", size, len(p.Options), stored, p.Conditions)
+				len(options) != 1 && len(options) != size {
+				t.Fatalf("a pack has %d jobs, %d options, %d bytes and the conditions %s", size, len(options), stored, p.Conditions)
 			}
 			lane := Lane{p.Queue, p.Priority, p.Shard}
 			for i := range p.ArgEnds {
@@ -84,7 +88,7 @@ func TestLaneFIFOAndNoLossThroughPlanAndEncode(t *testing.T) {
 				if len(key) > 0 && p.KeyHashes[i] != ReducedHash(string(key)) {
 					t.Fatalf("key %q has the hash %d", key, p.KeyHashes[i])
 				}
-				got[lane] = append(got[lane], describe(p.Options[i%len(p.Options)], p.Conditions, p.Width, key, Item(args, p.ArgEnds, i)))
+				got[lane] = append(got[lane], describe(options[i%len(options)], p.Conditions, p.Width, key, Item(args, p.ArgEnds, i)))
 			}
 		}
 		if len(body) > 0 || fmt.Sprint(got) != fmt.Sprint(want) {

@@ -73,7 +73,6 @@ func (j *Job) isLike(other *Job) bool {
 func (j *Job) header(traceContext map[string]string) (*pack.Header, error) {
 	h := &pack.Header{Queue: j.Queue, Priority: cmp.Or(j.Priority, job.DefaultPriority), Alone: j.Unique.Set}
 	d, c := j.Descriptor, conditions{RunAt: j.RunAt.UTC(), Delay: store.Interval(max(j.Delay, 0))}
-	d.MaxAttempts = cmp.Or(d.MaxAttempts, job.DefaultMaxAttempts)
 	err := cmp.Or(job.CheckName("queue", j.Queue), d.Check(), job.CheckMetadata(d.Metadata),
 		job.CheckDuration("Delay", max(j.Delay, 0)), j.describeUnique(&d.Options, &c))
 	switch {

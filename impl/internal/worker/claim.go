@@ -18,6 +18,10 @@ const (
 	minGather = time.Millisecond
 	maxGather = 20 * time.Millisecond
 
+	// Once there is plenty of room, the rest gets this share of the wait: quick handlers end together,
+	// and one full claim costs half as much as two.
+	restShare = 4
+
 	minPortion = 256
 )
 
@@ -68,6 +72,10 @@ func (q *queueLoop) run(ctx, handling context.Context) {
 			pause = again
 		} else if got == want {
 			continue
+		} else if got > 1 && !q.holdsKeys.Load() {
+			// Jobs come faster than claims. Waking for each would spend on claims the time that producers need.
+			sleep(ctx, min(2*gather, maxGather, w.config.PollInterval), nil)
+			continue
 		}
 		select {
 		case <-ctx.Done():
@@ -97,15 +105,21 @@ func (q *queueLoop) plenty() int { return min((q.concurrency+1)/2, q.portion()) 
 func (q *queueLoop) awaitRoom(ctx context.Context, gather time.Duration) bool {
 	for q.room() == 0 && sleep(ctx, time.Hour, q.freed) { //nolint:revive // the condition is the work
 	}
-	for until := time.Now().Add(gather); q.room() < q.plenty() && time.Now().Before(until); {
-		sleep(ctx, time.Until(until), q.freed)
+	if q.awaitFree(ctx, q.plenty(), gather) && !q.holdsKeys.Load() {
+		q.awaitFree(ctx, q.concurrency, min(gather/restShare, minGather))
 	}
 	return ctx.Err() == nil
 }
 
+func (q *queueLoop) awaitFree(ctx context.Context, room int, patience time.Duration) bool {
+	for until := time.Now().Add(patience); q.room() < room && time.Now().Before(until) && sleep(ctx, time.Until(until), q.freed); { //nolint:revive // the condition is the work
+	}
+	return q.room() >= room
+}
+
 // free gives back one job's room, waking the loop when that passes a mark which it waits for.
 func (q *queueLoop) free() {
-	if room := q.concurrency - int(q.busy.Add(-1)); room == 1 || room == q.plenty() {
+	if room := q.concurrency - int(q.busy.Add(-1)); room == 1 || room == q.plenty() || room == q.concurrency {
 		q.freed.send()
 	}
 }

@@ -30,6 +30,7 @@ BEGIN
   j.key := nullif(p_key, '');
   j.key_hash := CASE WHEN p_key <> '' THEN p_key_hash END;
   j.enqueued_at := coalesce(j.enqueued_at, p_enqueued_at);
+  j.max_attempts := coalesce(j.max_attempts, 25);
   j.attempts := coalesce(j.attempts, 0);
   j.rescues := coalesce(j.rescues, 0);
   j.timeout := (p_options -> 'timeout_us')::bigint * interval '1 microsecond';

@@ -129,18 +129,19 @@ BEGIN
 END $$;
 
 -- Enqueues packs that a client has routed. The headers describe the packs, and the body is
--- each pack's arguments followed by its keys: two scalars, which any driver can send.
+-- each pack's options, arguments and keys in turn: two scalars, which any driver can send.
 -- p_widths maps queues to the widths they were routed by. If one is stale, nothing is written
 -- and the rows name the current widths. Otherwise there is a row for each pack.
 CREATE OR REPLACE FUNCTION braid.enqueue_packs(p_headers json, p_body bytea, p_widths json)
 RETURNS TABLE (id bigint, duplicate boolean, shard integer, stale_queue text, width smallint)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  h      record;
-  v_pack record;
-  v_read integer := 0;
-  v_args integer;
-  v_keys integer;
+  h         record;
+  v_pack    record;
+  v_read    integer := 0;
+  v_options jsonb;
+  v_args    integer;
+  v_keys    integer;
 BEGIN
   RETURN QUERY
   SELECT NULL::bigint, false, NULL::integer, w.key, m.width
@@ -152,13 +153,15 @@ BEGIN
   END IF;
 
   FOR h IN SELECT * FROM json_to_recordset(p_headers) AS (
-    queue text, priority integer, shard integer, width integer, options jsonb, conditions jsonb,
+    queue text, priority integer, shard integer, width integer, options_size integer, conditions jsonb,
     arg_ends integer[], key_ends integer[], key_hashes integer[])
   LOOP
+    v_options := convert_from(substr(p_body, v_read + 1, h.options_size), 'UTF8');
+    v_read := v_read + h.options_size;
     v_args := coalesce(h.arg_ends[cardinality(h.arg_ends)], 0);
     v_keys := h.key_ends[cardinality(h.arg_ends)];
     v_pack := braid.enqueue_pack(
-      p_queue => h.queue, p_priority => h.priority, p_shard => h.shard, p_width => h.width, p_options => h.options,
+      p_queue => h.queue, p_priority => h.priority, p_shard => h.shard, p_width => h.width, p_options => v_options,
       p_conditions => h.conditions, p_args => substr(p_body, v_read + 1, v_args), p_arg_ends => h.arg_ends,
       p_keys => substr(p_body, v_read + v_args + 1, v_keys), p_key_ends => h.key_ends, p_key_hashes => h.key_hashes);
     v_read := v_read + v_args + coalesce(v_keys, 0);

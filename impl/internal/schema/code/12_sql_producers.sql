@@ -71,7 +71,7 @@ BEGIN
   v_answer := braid.enqueue_job(
     p_queue => queue, p_priority => coalesce(priority, 2), p_pick => coalesce(braid.reduced_hash(v_key), braid.any_rotor()),
     p_options => jsonb_strip_nulls(jsonb_build_array(jsonb_build_object(
-      'kind', kind, 'max_attempts', coalesce(max_attempts, 25), 'timeout_us', (extract(epoch FROM timeout) * 1e6)::bigint,
+      'kind', kind, 'max_attempts', nullif(max_attempts, 25), 'timeout_us', (extract(epoch FROM timeout) * 1e6)::bigint,
       'metadata', metadata,
       'unique_until', CASE WHEN unique_fingerprint IS NULL OR unique_period IS NOT NULL THEN NULL
                            WHEN unique_until_ended THEN 'ended' ELSE 'claimed' END))),
