@@ -28,8 +28,12 @@ func TestQualifyRewritesOnlyTheSchema(t *testing.T) {
 }
 
 func TestOnlyNowAndTheListedFilesReadTheClock(t *testing.T) {
-	// These define braid.now, measure lock waits, ration notifications and only report.
-	mayRead := regexp.MustCompile(`/(\d+_(routing|locks|wake)|3\d_\w+)\.sql$`)
+	mayRead := map[string]*regexp.Regexp{
+		// These define braid.now, ration notifications, and bound a report's hold of the gate.
+		"clock_timestamp": regexp.MustCompile(`_(routing|wake|overview|audit)\.sql$`),
+		// These use it as a transaction's name, and not as a time.
+		"transaction_timestamp": regexp.MustCompile(`_(write|enqueue|strays)\.sql$`),
+	}
 	readsClock := regexp.MustCompile(`(?i)[^.\w](clock_timestamp|statement_timestamp|transaction_timestamp|now)\(|current_timestamp`)
 	paths, err := fs.Glob(files, "code/*.sql")
 	if err != nil || len(paths) == 0 {
@@ -40,8 +44,10 @@ func TestOnlyNowAndTheListedFilesReadTheClock(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if found := readsClock.Find(sql); found != nil && !mayRead.MatchString(path) {
-			t.Errorf("%s has %s; whatever decides must call braid.now", path, found)
+		for _, found := range readsClock.FindAllStringSubmatch(string(sql), -1) {
+			if listed := mayRead[found[1]]; listed == nil || !listed.MatchString(path) {
+				t.Errorf("%s has %s; whatever decides must call braid.now", path, found[0])
+			}
 		}
 	}
 }
