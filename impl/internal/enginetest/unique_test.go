@@ -248,3 +248,31 @@ func TestUniqueJobsInOppositeOrdersDeadlockInCallersTransactions(t *testing.T) {
 	f.wantCode(errors.Join(waits[0](), waits[1]()), "40P01")
 	wantEqual(f, "jobs of the winner", len(f.claim(10)), 2)
 }
+
+func TestUniqueJobsShareAPackWithoutTheirDuplicates(t *testing.T) {
+	f := stillFixture(t)
+	unique := func(n int, identity, key string) impl.NewJob {
+		return with(numbered(n, key), func(j *impl.NewJob) {
+			j.Unique, j.Metadata = &impl.Unique{Key: identity, UntilEnded: true}, map[string]string{"n": string(j.Args)}
+		})
+	}
+	earlier := f.enqueue(numbered(1, ""), unique(2, "a", ""))[1]
+	results := f.enqueue(unique(90, "a", "x"), unique(3, "b", "key"), numbered(4, ""), unique(91, "b", ""), unique(5, "c", "longer key"))
+	wantEqual(f, "a twin from before", results[0], impl.Enqueued{ID: earlier.ID, Shard: -1, Duplicate: true})
+	wantEqual(f, "a twin in the call", results[3], impl.Enqueued{ID: results[1].ID, Shard: -1, Duplicate: true})
+	wantEqual(f, "a twin of a job that is not its pack's first", f.enqueue(unique(92, "c", ""))[0], impl.Enqueued{ID: results[4].ID, Shard: -1, Duplicate: true})
+	wantEqual(f, "packs", queryOne[int](f, `SELECT count(*) FROM braid.packs`), 2)
+
+	jobs := f.wantClaim(1, 2, 3, 4, 5)
+	for i, want := range []struct {
+		id       int64
+		key, tag string
+	}{{results[1].ID, "key", "3"}, {results[2].ID, "", ""}, {results[4].ID, "longer key", "5"}} {
+		if job := jobs[2+i]; job.ID != want.id || job.Key != want.key || job.Metadata["n"] != want.tag {
+			t.Errorf("got job %d with key %q and metadata %v, want %v", job.ID, job.Key, job.Metadata, want)
+		}
+	}
+	f.complete(jobs[2])
+	again := f.enqueue(unique(6, "b", ""), unique(93, "c", ""))
+	wantEqual(f, "duplicates once one has ended", []bool{again[0].Duplicate, again[1].Duplicate}, []bool{false, true})
+}

@@ -13,6 +13,7 @@ const (
 	// maxRequestBytes bounds what one statement carries, and so the server's memory.
 	maxRequestBytes = 4 << 20
 	headerBytes     = 300
+	uniqueBytes     = 120
 	// jsonbBytes is about what an object takes in jsonb beyond its text.
 	jsonbBytes = 32
 )
@@ -21,10 +22,9 @@ const (
 type Header struct {
 	Queue    string
 	Priority int
-	// Options may differ within a pack, and Conditions may not. Each is a JSON object; Conditions may be nil.
-	Options, Conditions []byte
-	// Alone keeps a job that may be dropped from leaving a hole in a pack.
-	Alone bool
+	Options  []byte // a JSON object
+	Schedule
+	Unique *Unique
 }
 
 // Job is a validated job. Neighbours that are alike share one header.
@@ -54,12 +54,12 @@ type Pack struct {
 	Shard    int    `json:"shard"`
 	Width    int    `json:"width,omitempty"` // set if a job has a key
 	// Options has each job's, or one for all. They go in the body, where the database parses them only once.
-	Options     [][]byte        `json:"-"`
-	OptionsSize int             `json:"options_size"`
-	Conditions  json.RawMessage `json:"conditions,omitempty"`
-	ArgEnds     []int32         `json:"arg_ends"`
-	KeyEnds     []int32         `json:"key_ends,omitempty"`
-	KeyHashes   []int32         `json:"key_hashes,omitempty"`
+	Options     [][]byte   `json:"-"`
+	OptionsSize int        `json:"options_size"`
+	Conditions  Conditions `json:"conditions,omitzero"`
+	ArgEnds     []int32    `json:"arg_ends"`
+	KeyEnds     []int32    `json:"key_ends,omitempty"`
+	KeyHashes   []int32    `json:"key_hashes,omitempty"`
 	// Members are the jobs' indexes in the call.
 	Members []int32 `json:"-"`
 
@@ -84,9 +84,10 @@ func Plan(jobs []Job, widths map[string]int) []*Pack {
 		if p == nil || lane != (Lane{p.Queue, p.Priority, p.Shard}) {
 			p = open[lane]
 		}
-		if p == nil || !p.accepts(j) {
+		// Of two twins the first is kept, so no unique job may go ahead of a later pack.
+		if p == nil || !p.accepts(j) || j.Unique != nil && p != packs[len(packs)-1] {
 			p = &Pack{
-				Queue: j.Queue, Priority: j.Priority, Shard: lane.Shard, Options: [][]byte{j.Options}, Conditions: j.Conditions,
+				Queue: j.Queue, Priority: j.Priority, Shard: lane.Shard, Options: [][]byte{j.Options}, Conditions: Conditions{Schedule: j.Schedule},
 				first: j.Header, bytes: len(j.Options) + jsonbBytes,
 			}
 			open[lane] = p
@@ -116,7 +117,7 @@ func (p *Pack) growth(j *Job) int {
 }
 
 func (p *Pack) accepts(j *Job) bool {
-	return len(p.Members) < MaxJobs && p.bytes+p.growth(j) <= maxBytes && !p.first.Alone && bytes.Equal(p.Conditions, j.Conditions)
+	return len(p.Members) < MaxJobs && p.bytes+p.growth(j) <= maxBytes && p.Conditions.Schedule == j.Schedule
 }
 
 func (p *Pack) add(j *Job, index int32, width int) {
@@ -133,6 +134,12 @@ func (p *Pack) add(j *Job, index int32, width int) {
 	if p.Width != 0 {
 		p.KeyEnds, p.KeyHashes = appendEnd(p.KeyEnds, len(j.Key)), append(p.KeyHashes, j.Pick)
 	}
+	if j.Unique != nil && p.Conditions.Unique == nil {
+		p.Conditions.Unique = make([]*Unique, len(p.Members))
+	}
+	if p.Conditions.Unique != nil {
+		p.Conditions.Unique = append(p.Conditions.Unique, j.Unique)
+	}
 	p.Members, p.ArgEnds = append(p.Members, index), appendEnd(p.ArgEnds, len(j.Args))
 }
 
@@ -148,7 +155,7 @@ func Requests(packs []*Pack) [][]*Pack {
 	var requests [][]*Pack
 	start, size := 0, 0
 	for i, p := range packs {
-		size += p.bytes + headerBytes
+		size += p.bytes + headerBytes + len(p.Conditions.Unique)*uniqueBytes
 		if size >= maxRequestBytes || i == len(packs)-1 {
 			requests = append(requests, packs[start:i+1])
 			start, size = i+1, 0

@@ -11,17 +11,15 @@ import (
 	"pgregory.net/rapid"
 )
 
-var unique = []byte(`{"fingerprint":"ab"}`)
-
 func drawJobs(t *rapid.T) []Job {
-	plain, later := []byte(`{"kind":"k"}`), []byte(`{"delay":"1 microseconds"}`)
+	plain := []byte(`{"kind":"k"}`)
 	headers := []*Header{
 		{Queue: "a", Options: plain, Priority: 2},
 		{Queue: "a", Options: plain, Priority: 2}, // equal to the first, at another address
 		{Queue: "a", Options: []byte(`{"kind":"other","metadata":{"m":"1"}}`), Priority: 2},
 		{Queue: "a", Options: plain, Priority: 1},
-		{Queue: "a", Options: plain, Priority: 2, Conditions: later},
-		{Queue: "a", Options: plain, Priority: 2, Conditions: unique, Alone: true},
+		{Queue: "a", Options: plain, Priority: 2, Schedule: Schedule{Delay: "1 microseconds"}},
+		{Queue: "a", Options: plain, Priority: 2, Unique: &Unique{Fingerprint: "ab"}},
 		{Queue: "b", Options: plain, Priority: 2},
 	}
 	var jobs []Job
@@ -48,13 +46,13 @@ func TestLaneFIFOAndNoLossThroughPlanAndEncode(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		jobs := drawJobs(t)
 		widths := map[string]int{"a": rapid.IntRange(1, 64).Draw(t, "width"), "b": 2}
-		describe := func(options, conditions []byte, width int, key, args []byte) string {
-			return fmt.Sprint(string(options), string(conditions), min(len(key), 1)*width, string(key), len(args), string(bytes.TrimSpace(args)))
+		describe := func(options []byte, schedule Schedule, unique *Unique, width int, key, args []byte) string {
+			return fmt.Sprint(string(options), schedule, unique, min(len(key), 1)*width, string(key), len(args), string(bytes.TrimSpace(args)))
 		}
 		want, got := map[Lane][]string{}, map[Lane][]string{}
 		for _, j := range jobs {
 			lane := j.Lane(widths[j.Queue])
-			want[lane] = append(want[lane], describe(j.Options, j.Conditions, widths[j.Queue], []byte(j.Key), j.Args))
+			want[lane] = append(want[lane], describe(j.Options, j.Schedule, j.Unique, widths[j.Queue], []byte(j.Key), j.Args))
 		}
 
 		headers, body, err := Encode(Plan(jobs, widths), jobs)
@@ -78,9 +76,9 @@ func TestLaneFIFOAndNoLossThroughPlanAndEncode(t *testing.T) {
 			}
 			args, keys := take(p.ArgEnds), take(p.KeyEnds)
 			stored := len(args) + len(keys) + p.OptionsSize
-			if size := len(p.ArgEnds); size > MaxJobs || size > 1 && (bytes.Equal(p.Conditions, unique) || stored > maxBytes) ||
+			if size := len(p.ArgEnds); size > MaxJobs || size > 1 && stored > maxBytes ||
 				len(options) != 1 && len(options) != size {
-				t.Fatalf("a pack has %d jobs, %d options, %d bytes and the conditions %s", size, len(options), stored, p.Conditions)
+				t.Fatalf("a pack has %d jobs, %d options, %d bytes and the conditions %v", size, len(options), stored, p.Conditions)
 			}
 			lane := Lane{p.Queue, p.Priority, p.Shard}
 			for i := range p.ArgEnds {
@@ -88,7 +86,11 @@ func TestLaneFIFOAndNoLossThroughPlanAndEncode(t *testing.T) {
 				if len(key) > 0 && p.KeyHashes[i] != ReducedHash(string(key)) {
 					t.Fatalf("key %q has the hash %d", key, p.KeyHashes[i])
 				}
-				got[lane] = append(got[lane], describe(options[i%len(options)], p.Conditions, p.Width, key, Item(args, p.ArgEnds, i)))
+				var unique *Unique
+				if p.Conditions.Unique != nil {
+					unique = p.Conditions.Unique[i]
+				}
+				got[lane] = append(got[lane], describe(options[i%len(options)], p.Conditions.Schedule, unique, p.Width, key, Item(args, p.ArgEnds, i)))
 			}
 		}
 		if len(body) > 0 || fmt.Sprint(got) != fmt.Sprint(want) {

@@ -26,14 +26,6 @@ type Job struct {
 	Err     error  // why Args could not be encoded
 }
 
-// conditions are what braid.divert takes: they may keep a job out of its lane.
-type conditions struct {
-	RunAt       time.Time `json:"run_at,omitzero"`
-	Delay       string    `json:"delay,omitempty"`
-	Fingerprint string    `json:"fingerprint,omitempty"` // in hex
-	Period      string    `json:"period,omitempty"`
-}
-
 // Validate returns the error that an enqueue would, for any rule that needs no database.
 func (j Job) Validate() error {
 	if err := j.checkBytes(); err != nil {
@@ -71,28 +63,24 @@ func (j *Job) isLike(other *Job) bool {
 
 // header checks and encodes all of a job but its bytes.
 func (j *Job) header(traceContext map[string]string) (*pack.Header, error) {
-	h := &pack.Header{Queue: j.Queue, Priority: cmp.Or(j.Priority, job.DefaultPriority), Alone: j.Unique.Set}
-	d, c := j.Descriptor, conditions{RunAt: j.RunAt.UTC(), Delay: store.Interval(max(j.Delay, 0))}
+	h := &pack.Header{Queue: j.Queue, Priority: cmp.Or(j.Priority, job.DefaultPriority)}
+	h.Schedule = pack.Schedule{RunAt: j.RunAt.UTC(), Delay: store.Interval(max(j.Delay, 0))}
+	d := j.Descriptor
 	err := cmp.Or(job.CheckName("queue", j.Queue), d.Check(), job.CheckMetadata(d.Metadata),
-		job.CheckDuration("Delay", max(j.Delay, 0)), j.describeUnique(&d.Options, &c))
+		job.CheckDuration("Delay", max(j.Delay, 0)), j.describeUnique(&d.Options, h))
 	switch {
 	case err != nil:
 		return nil, err
 	case h.Priority < 1 || h.Priority > job.LowestPriority:
 		return nil, job.Errorf(job.ErrInvalid, "priority must be 1 to %d, not %d", job.LowestPriority, h.Priority)
-	case c.Delay != "" && !c.RunAt.IsZero():
+	case h.Delay != "" && !h.RunAt.IsZero():
 		return nil, job.Errorf(job.ErrInvalid, "a job has Delay or RunAt, not both")
-	case c.RunAt.Year() < 1 || c.RunAt.Year() > 9999:
+	case h.RunAt.Year() < 1 || h.RunAt.Year() > 9999:
 		return nil, job.Errorf(job.ErrInvalid, "RunAt must be in the years 1 to 9999")
 	}
 	if len(traceContext) > 0 {
 		d.Metadata = maps.Clone(traceContext)
 		maps.Copy(d.Metadata, j.Metadata)
-	}
-	if c != (conditions{}) {
-		if h.Conditions, err = json.Marshal(c); err != nil {
-			return nil, err
-		}
 	}
 	h.Options, err = json.Marshal(&d)
 	return h, err

@@ -88,10 +88,14 @@ func (call *packedCall) send(ctx context.Context, to destination) error {
 				call.widths[answer.StaleQueue], call.stale = answer.Width, true
 				continue
 			}
-			result := answer.First
-			for _, member := range packs[0].Members {
-				call.results[member] = result
-				result.ID++
+			kept := store.Enqueued{ID: answer.FirstID, Shard: answer.Shard}
+			for i, member := range packs[0].Members {
+				if i < len(answer.Twins) && answer.Twins[i] != 0 {
+					call.results[member] = store.Enqueued{ID: answer.Twins[i], Shard: -1, Duplicate: true}
+					continue
+				}
+				call.results[member] = kept
+				kept.ID++
 			}
 			packs = packs[1:]
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/zeebo/blake3"
 
 	"github.com/braid/braid/impl/internal/job"
+	"github.com/braid/braid/impl/internal/pack"
 	"github.com/braid/braid/impl/internal/store"
 )
 
@@ -31,19 +32,19 @@ func (j Job) Fingerprint() []byte {
 	return sum[:]
 }
 
-func (j *Job) describeUnique(o *job.Options, c *conditions) error {
+func (j *Job) describeUnique(o *job.Options, h *pack.Header) error {
 	switch u := j.Unique; {
 	case !u.Set:
 		return nil
 	case u.Period != 0 && u.UntilEnded:
 		return job.Errorf(job.ErrInvalid, "a job is unique until it ends or for a period, not both")
 	case u.Period != 0:
-		c.Period = store.Interval(u.Period)
+		// Its fingerprint outlives it, so the job need not know.
 	case u.UntilEnded:
 		o.UniqueUntil = "ended"
 	default:
 		o.UniqueUntil = "claimed"
 	}
-	c.Fingerprint = hex.EncodeToString(j.Fingerprint())
+	h.Unique = &pack.Unique{Fingerprint: hex.EncodeToString(j.Fingerprint()), Period: store.Interval(j.Unique.Period)}
 	return job.CheckDuration("the unique period", j.Unique.Period)
 }

@@ -24,13 +24,17 @@ func (tx Tx) EnqueueJob(ctx context.Context, j *pack.Job) ([]Enqueued, error) {
 }
 
 func enqueueJob(ctx context.Context, q querier, j *pack.Job) ([]Enqueued, error) {
+	conditions, err := pack.ConditionsOf(j)
+	if err != nil {
+		return nil, err
+	}
 	var answer int64
-	err := q(ctx, `SELECT braid.enqueue_job(
+	err = q(ctx, `SELECT braid.enqueue_job(
 		p_queue => $1, p_priority => $2, p_pick => $3, p_options => $4, p_conditions => $5, p_args => $6, p_key => $7)`,
-		[]any{j.Queue, j.Priority, j.Pick, "[" + string(j.Options) + "]", orNull(string(j.Conditions)), j.Args, []byte(j.Key)}, into(&answer))
+		[]any{j.Queue, j.Priority, j.Pick, "[" + string(j.Options) + "]", orNull(conditions), j.Args, []byte(j.Key)}, into(&answer))
 	const scheduled, duplicate = 98, 99
-	detail := answer % pack.MaxJobs
-	result := Enqueued{ID: answer - detail, Shard: int(detail), Duplicate: detail == duplicate}
+	detail := answer % 100
+	result := Enqueued{ID: answer / 100, Shard: int(detail), Duplicate: detail == duplicate}
 	if detail >= scheduled {
 		result.Shard = -1
 	}
@@ -47,7 +51,10 @@ type PackRequest struct {
 
 // PackAnswer is a row of braid.enqueue_packs: what became of the next pack, or a queue's true width.
 type PackAnswer struct {
-	First      Enqueued
+	// FirstID and Shard are those of the jobs that were kept. Twins is nil, or has for each job 0 or the id that it duplicates.
+	FirstID    int64
+	Shard      int
+	Twins      []int64
 	StaleQueue string
 	Width      int
 }
@@ -70,12 +77,18 @@ func enqueuePacks(ctx context.Context, q querier, request PackRequest) ([]PackAn
 	if err != nil {
 		return nil, err
 	}
-	var a PackAnswer
-	answers, scan := make([]PackAnswer, 0, len(request.Packs)), into(&a.First.ID, &a.First.Duplicate, &a.First.Shard, &a.StaleQueue, &a.Width)
-	err = q(ctx, `SELECT coalesce(id, 0), duplicate, coalesce(shard, -1), coalesce(stale_queue, ''), coalesce(width, 0)
+	answers := make([]PackAnswer, 0, len(request.Packs))
+	err = q(ctx, `SELECT coalesce(id, 0), coalesce(shard, -1), coalesce(twins::pg_catalog.text, ''), coalesce(stale_queue, ''), coalesce(width, 0)
 		FROM braid.enqueue_packs($1, $2, $3)`, []any{headers, body, string(widths)},
 		func(row scanner) error {
-			err := scan(row)
+			var (
+				a     PackAnswer
+				twins string
+			)
+			err := row.Scan(&a.FirstID, &a.Shard, &twins, &a.StaleQueue, &a.Width)
+			if err == nil && twins != "" {
+				err = json.Unmarshal([]byte(twins), &a.Twins)
+			}
 			answers = append(answers, a)
 			return err
 		})

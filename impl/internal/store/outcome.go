@@ -14,7 +14,7 @@ func (s *Store) Complete(ctx context.Context, leases []job.Lease) (all, lost []j
 	if err != nil || len(leases) == 0 {
 		return nil, nil, err
 	}
-	lost, err = s.decide(ctx, leases, `SELECT * FROM braid.complete($1, $2, $3, $4, $5, $6)`, append(runs, len(leases)))
+	lost, err = s.decide(ctx, leases, `SELECT * FROM braid.complete($1, $2, $3, $4, $5, $6)`, append(runs.args(), len(leases)))
 	return leases, lost, err
 }
 
@@ -42,7 +42,7 @@ func (s *Store) Extend(ctx context.Context, leases []job.Lease) (lost []job.Leas
 	if err != nil || len(leases) == 0 {
 		return nil, err
 	}
-	return s.decide(ctx, leases, `SELECT * FROM braid.extend($1, $2, $3, $4, $5)`, runs)
+	return s.decide(ctx, leases, `SELECT * FROM braid.extend($1, $2, $3, $4, $5)`, runs.args())
 }
 
 func (s *Store) Fail(ctx context.Context, failures []job.Failure) (lost []job.Lease, err error) {
@@ -50,21 +50,21 @@ func (s *Store) Fail(ctx context.Context, failures []job.Failure) (lost []job.Le
 		return nil, nil
 	}
 	slices.SortFunc(failures, func(a, b job.Failure) int { return job.ByPlace(a.Lease, b.Lease) })
+	failures = slices.CompactFunc(failures, func(a, b job.Failure) bool { return a.Place == b.Place })
 	var (
-		leases                                []job.Lease
-		lanes, seqs, receipts, tokens, delays []int64
-		outcomes, texts                       []string
+		leases          []job.Lease
+		delays          []int64
+		outcomes, texts []string
 	)
 	for _, f := range failures {
-		if err := f.Check(); err != nil {
-			return nil, err
-		}
-		leases, lanes, seqs = append(leases, f.Lease), append(lanes, f.Lane), append(seqs, f.Seq)
-		receipts, tokens = append(receipts, f.LastSeq), append(tokens, f.Token)
-		outcomes, delays, texts = append(outcomes, f.Outcome), append(delays, f.DelayUS), append(texts, f.Text)
+		leases, outcomes, delays, texts = append(leases, f.Lease), append(outcomes, f.Outcome), append(delays, f.DelayUS), append(texts, f.Text)
 	}
-	return s.decide(ctx, leases, `SELECT * FROM braid.fail($1, $2, $3, $4, $5, $6, $7)`,
-		[]any{lanes, seqs, receipts, tokens, outcomes, delays, texts})
+	leases, runs, err := inRuns(leases)
+	if err != nil {
+		return nil, err
+	}
+	return s.decide(ctx, leases, `SELECT * FROM braid.fail($1, $2, $3, $4, $5, $6, $7, $8, $9)`,
+		append(runs.args(), runs.starts, outcomes, delays, texts))
 }
 
 // decide runs a step that answers with the places of the lost leases. leases is sorted.
@@ -82,21 +82,28 @@ func (s *Store) decide(ctx context.Context, leases []job.Lease, sql string, args
 	return lost, err
 }
 
-// inRuns sorts leases into lock order, drops repeats, and describes them as braid.leased_runs takes them.
-func inRuns(leases []job.Lease) (sorted []job.Lease, runs []any, err error) {
+// runs are leases of neighbouring places, as braid.leased_runs takes them.
+type runs struct {
+	lanes, firsts, lasts, receipts, tokens []int64
+	starts                                 []int32 // of each run among the leases, from 1
+}
+
+func (r runs) args() []any { return []any{r.lanes, r.firsts, r.lasts, r.receipts, r.tokens} }
+
+// inRuns sorts leases into lock order, and drops repeats.
+func inRuns(leases []job.Lease) (sorted []job.Lease, r runs, err error) {
 	slices.SortFunc(leases, job.ByPlace)
 	leases = slices.CompactFunc(leases, func(a, b job.Lease) bool { return a.Place == b.Place })
-	var lanes, firsts, lasts, receipts, tokens []int64
-	for _, l := range leases {
+	for i, l := range leases {
 		if err := l.Check(); err != nil {
-			return nil, nil, err
+			return nil, r, err
 		}
-		if n := len(lanes) - 1; n >= 0 && lanes[n] == l.Lane && lasts[n]+1 == l.Seq && receipts[n] == l.LastSeq && tokens[n] == l.Token {
-			lasts[n] = l.Seq
+		if n := len(r.lanes) - 1; n >= 0 && r.lanes[n] == l.Lane && r.lasts[n]+1 == l.Seq && r.receipts[n] == l.LastSeq && r.tokens[n] == l.Token {
+			r.lasts[n] = l.Seq
 			continue
 		}
-		lanes, firsts, lasts = append(lanes, l.Lane), append(firsts, l.Seq), append(lasts, l.Seq)
-		receipts, tokens = append(receipts, l.LastSeq), append(tokens, l.Token)
+		r.lanes, r.firsts, r.lasts = append(r.lanes, l.Lane), append(r.firsts, l.Seq), append(r.lasts, l.Seq)
+		r.receipts, r.tokens, r.starts = append(r.receipts, l.LastSeq), append(r.tokens, l.Token), append(r.starts, int32(i+1))
 	}
-	return leases, []any{lanes, firsts, lasts, receipts, tokens}, nil
+	return leases, r, nil
 }

@@ -136,7 +136,9 @@ var All = []Fault{
 		{"deliver", "'width')", "'shard')"},
 	}},
 	{"key-released-on-retry", "StrictKeys", "tlc-StrictKeys.ReleaseOnRetry", []Edit{
-		{"fail", "v_won[e.run] := true;", "v_won[e.run] := true; IF v_outcome = 'retried' THEN PERFORM braid.free_keys(ARRAY[j.id], ARRAY[j.queue], ARRAY[j.key]); END IF;"},
+		{"fail", "IF v_dead IS NOT NULL THEN", `PERFORM braid.free_keys(ARRAY[e.job_id], ARRAY[e.queue], ARRAY[e.key])
+			FROM unnest(v_lanes, v_seqs) w(lane, seq), braid.entries(w.lane, w.seq, w.seq) e WHERE 'retried' = ANY (p_verdicts);
+			IF v_dead IS NOT NULL THEN`},
 	}},
 	{"key-released-on-rescue", "StrictKeys", "", []Edit{
 		{"return_rescued", "PERFORM braid.reenter(", "PERFORM braid.free_keys(array_agg(j.id), array_agg(j.queue), array_agg(j.key)) FROM unnest(p_jobs) j; PERFORM braid.reenter("},
@@ -160,7 +162,7 @@ var All = []Fault{
 		{"split_blocked", "j.stamp,", "2 * (w.b).stamp - (w.b).size + 1 - j.stamp,"},
 	}},
 	{"snooze-uses-attempt", "Conformance", "", []Edit{
-		{"fail", "IF v_outcome IN ('retried', 'dead') THEN", "IF v_outcome IN ('retried', 'dead', 'snoozed') THEN"},
+		{"fail", "j.outcome IN ('retried', 'dead')", "j.outcome IN ('retried', 'dead', 'snoozed')"},
 	}},
 	{"fingerprint-never-spent", "Conformance", "", []Edit{
 		{"take_fingerprint", "OR EXISTS (", "OR false AND EXISTS ("},

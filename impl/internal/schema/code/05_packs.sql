@@ -40,10 +40,13 @@ END $$;
 
 CREATE OR REPLACE FUNCTION braid.options_of(j braid.job_record) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  v_converted jsonb := CASE WHEN j.timeout IS NOT NULL OR j.resumed IS NOT NULL THEN jsonb_build_object(
+    'timeout_us', (extract(epoch FROM j.timeout) * 1e6)::bigint, 'resumed', convert_from(j.resumed, 'UTF8')) END;
 BEGIN
-  j.args := NULL;
-  RETURN jsonb_strip_nulls(to_jsonb(j) - '{id,queue,priority,shard,key,key_hash,timeout}'::text[] || jsonb_build_object(
-    'timeout_us', (extract(epoch FROM j.timeout) * 1e6)::bigint, 'resumed', convert_from(j.resumed, 'UTF8')));
+  j := jsonb_populate_record(j, '{"id": null, "queue": null, "priority": null, "shard": null, "args": null,
+                                  "key": null, "key_hash": null, "timeout": null, "resumed": null}');
+  RETURN jsonb_strip_nulls(CASE WHEN v_converted IS NULL THEN to_jsonb(j) ELSE to_jsonb(j) || v_converted END);
 END $$;
 
 -- A pack from schema 1 has its options in columns.

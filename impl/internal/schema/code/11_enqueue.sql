@@ -30,60 +30,75 @@ BEGIN
   PERFORM braid.check_strict_priority(p_queue, m.strict, p_keyed, p_priority) FROM braid.queue_meta m WHERE m.queue = p_queue;
 END $$;
 
--- Keeps a pack out of the ring if it is a duplicate or is for later. Returns the id of the job that
--- exists or of the first that it scheduled, or null if the pack is ready after all.
--- p_conditions may have run_at or delay, and a fingerprint in hex with its period.
-CREATE OR REPLACE FUNCTION braid.divert(
-  p_conditions jsonb, p_id bigint, p_queue text, p_priority integer, p_shard integer, p_options jsonb,
-  p_args bytea, p_arg_ends integer[], p_keys bytea, p_key_ends integer[], p_key_hashes integer[])
-RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+-- Takes the fingerprints of a pack's jobs, in order. Those that are kept get the ids from p_id on.
+-- Returns for each job the id of its twin, or null if it is kept; or null if all are.
+-- p_unique has, for each job, null or an object with its fingerprint in hex and its period.
+CREATE OR REPLACE FUNCTION braid.find_twins(p_unique jsonb, p_id bigint) RETURNS bigint[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  v_now    timestamptz := braid.now();
-  v_run_at timestamptz := coalesce((p_conditions ->> 'run_at')::timestamptz, v_now + (p_conditions ->> 'delay')::interval);
-  v_id     bigint := CASE WHEN p_conditions ? 'fingerprint' THEN braid.take_fingerprint(
-                       decode(p_conditions ->> 'fingerprint', 'hex'), p_id, (p_conditions ->> 'period')::interval) ELSE p_id END;
+  v_twins bigint[];
+  v_next  bigint := p_id;
+  v_id    bigint;
 BEGIN
-  IF v_id <> p_id THEN
-    RETURN v_id;
-  ELSIF v_run_at > v_now THEN
-    INSERT INTO braid.deferred_jobs (id, queue, state, run_at, job)
-    SELECT p_id + i, p_queue, 'scheduled', v_run_at, braid.job_from(
-             p_id => p_id + i, p_queue => p_queue, p_priority => p_priority, p_shard => p_shard,
-             p_args => braid.packed_item(p_args, p_arg_ends, i), p_key => braid.packed_item(p_keys, p_key_ends, i),
-             p_key_hash => p_key_hashes[i + 1], p_enqueued_at => v_now, p_options => coalesce(p_options -> i, p_options -> 0))
-    FROM generate_series(0, cardinality(p_arg_ends) - 1) i;
-    RETURN v_id;
-  END IF;
-  RETURN NULL;
+  FOR i IN 0..jsonb_array_length(p_unique) - 1 LOOP
+    v_id := CASE WHEN p_unique -> i ? 'fingerprint' THEN braid.take_fingerprint(
+              decode(p_unique -> i ->> 'fingerprint', 'hex'), v_next, (p_unique -> i ->> 'period')::interval) ELSE v_next END;
+    v_twins := array_append(v_twins, nullif(v_id, v_next));
+    v_next := v_next + (v_id = v_next)::integer;
+  END LOOP;
+  RETURN CASE WHEN v_next - p_id < cardinality(v_twins) THEN v_twins END;
 END $$;
 
--- Enqueues a pack that has been routed. The shard is null unless its jobs are ready.
+-- Enqueues a pack that has been routed, less its duplicates: see find_twins. id is that of the first job that is
+-- kept, and the shard is null unless it is ready. p_conditions may have run_at or delay, and unique.
 CREATE OR REPLACE FUNCTION braid.enqueue_pack(
   p_queue text, p_priority integer, p_shard integer, p_width integer, p_options jsonb, p_conditions jsonb,
   p_args bytea, p_arg_ends integer[], p_keys bytea, p_key_ends integer[], p_key_hashes integer[],
-  OUT id bigint, OUT duplicate boolean, OUT shard integer)
+  OUT id bigint, OUT twins bigint[], OUT shard integer)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  v_slot smallint := braid.current_slot();
-  v_id   bigint := nextval('braid.pack_ids');
+  v_slot   smallint := braid.current_slot();
+  v_now    timestamptz;
+  v_run_at timestamptz;
 BEGIN
+  id := nextval('braid.pack_ids');
   IF p_priority <> 2 OR p_shard NOT BETWEEN 0 AND 63 OR cardinality(p_arg_ends) NOT BETWEEN 1 AND 100 THEN
     PERFORM braid.check_pack(p_queue, p_priority, p_shard, cardinality(p_arg_ends), p_keys IS NOT NULL);
   END IF;
+
   IF p_conditions IS NOT NULL THEN
-    id := braid.divert(
-      p_conditions => p_conditions, p_id => v_id, p_queue => p_queue, p_priority => p_priority, p_shard => p_shard, p_options => p_options,
-      p_args => p_args, p_arg_ends => p_arg_ends, p_keys => p_keys, p_key_ends => p_key_ends, p_key_hashes => p_key_hashes);
-    IF id IS NOT NULL THEN
-      duplicate := id <> v_id;
+    twins := CASE WHEN jsonb_array_length(p_conditions -> 'unique') = cardinality(p_arg_ends) THEN braid.find_twins(p_conditions -> 'unique', id) END;
+    IF twins IS NOT NULL THEN
+      IF array_position(twins, NULL) IS NULL THEN
+        RETURN;
+      END IF;
+      SELECT jsonb_agg(k.options), string_agg(k.args, ''), array_agg(k.arg_end), string_agg(k.key, ''),
+             array_agg(k.key_end) FILTER (WHERE p_keys IS NOT NULL), array_agg(k.key_hash) FILTER (WHERE p_keys IS NOT NULL)
+      INTO p_options, p_args, p_arg_ends, p_keys, p_key_ends, p_key_hashes
+      FROM (SELECT coalesce(p_options -> i, p_options -> 0) AS options, j.args, j.key, p_key_hashes[i + 1] AS key_hash,
+                   sum(length(j.args)) OVER kept AS arg_end, sum(length(j.key)) OVER kept AS key_end
+            FROM braid.ordinals(p_arg_ends) i,
+                 LATERAL (SELECT braid.packed_item(p_args, p_arg_ends, i) AS args, braid.packed_item(p_keys, p_key_ends, i) AS key) j
+            WHERE twins[i + 1] IS NULL WINDOW kept AS (ORDER BY i) ORDER BY i) k;
+    END IF;
+
+    v_now := braid.now();
+    v_run_at := coalesce((p_conditions ->> 'run_at')::timestamptz, v_now + (p_conditions ->> 'delay')::interval);
+    IF v_run_at > v_now THEN
+      INSERT INTO braid.deferred_jobs (id, queue, state, run_at, job)
+      SELECT enqueue_pack.id + i, p_queue, 'scheduled', v_run_at, braid.job_from(
+               p_id => enqueue_pack.id + i, p_queue => p_queue, p_priority => p_priority, p_shard => p_shard,
+               p_args => braid.packed_item(p_args, p_arg_ends, i), p_key => braid.packed_item(p_keys, p_key_ends, i),
+               p_key_hash => p_key_hashes[i + 1], p_enqueued_at => v_now, p_options => coalesce(p_options -> i, p_options -> 0))
+      FROM braid.ordinals(p_arg_ends) i;
       RETURN;
     END IF;
   END IF;
+
   id := braid.write_pack(
-    p_slot => v_slot, p_id => v_id, p_lane => braid.lane_id(p_queue, p_priority, p_shard), p_queue => p_queue,
+    p_slot => v_slot, p_id => id, p_lane => braid.lane_id(p_queue, p_priority, p_shard), p_queue => p_queue,
     p_priority => p_priority, p_shard => p_shard, p_width => p_width, p_options => p_options,
     p_args => p_args, p_arg_ends => p_arg_ends, p_keys => p_keys, p_key_ends => p_key_ends, p_key_hashes => p_key_hashes);
-  duplicate := false;
   shard := p_shard;
 END $$;
 
@@ -98,11 +113,11 @@ DECLARE
     p_options => p_options, p_conditions => p_conditions, p_args => p_args, p_arg_ends => ARRAY[length(p_args)],
     p_keys => nullif(p_key, ''), p_key_ends => ARRAY[length(p_key)], p_key_hashes => ARRAY[p_pick]);
 BEGIN
-  RETURN v_job.id + coalesce(v_job.shard, 98 + v_job.duplicate::integer);
+  RETURN coalesce(v_job.twins[1] * 100 + 99, v_job.id * 100 + coalesce(v_job.shard, 98));
 END $$;
 
--- Enqueues one job, whose key is empty if it has none. A pack's id is a multiple of 100, and what is added to it in
--- the answer is the job's shard, or 98 if it is scheduled, or 99 if it is a duplicate.
+-- Enqueues one job, whose key is empty if it has none. The answer is a job's id times 100, plus
+-- its shard, or 98 if it is scheduled, or 99 if it is the twin of this one, which was dropped.
 -- Action: Write.
 -- Why:    this is the cost of a job in a business transaction, and nearly all of it is preparing expressions.
 --         So the usual job takes two small statements, and the answer is not a row.
@@ -124,7 +139,7 @@ BEGIN
   VALUES (nextval('braid.pack_ids'), braid.lane_id(p_queue, p_priority, p_pick % coalesce(v_width, 1)), braid.now(),
           transaction_timestamp(), v_slot, 1, p_priority, p_pick % coalesce(v_width, 1), CASE WHEN p_key <> '' THEN coalesce(v_width, 1) END,
           p_queue, p_options, p_args, ARRAY[length(p_args)], p_key, ARRAY[length(p_key)], ARRAY[p_pick])
-  RETURNING id + shard INTO v_answer;
+  RETURNING id * 100 + shard INTO v_answer;
   RETURN v_answer;
 END $$;
 
@@ -133,7 +148,7 @@ END $$;
 -- p_widths maps queues to the widths they were routed by. If one is stale, nothing is written
 -- and the rows name the current widths. Otherwise there is a row for each pack.
 CREATE OR REPLACE FUNCTION braid.enqueue_packs(p_headers json, p_body bytea, p_widths json)
-RETURNS TABLE (id bigint, duplicate boolean, shard integer, stale_queue text, width smallint)
+RETURNS TABLE (id bigint, twins json, shard integer, stale_queue text, width smallint)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   h         record;
@@ -144,7 +159,7 @@ DECLARE
   v_keys    integer;
 BEGIN
   RETURN QUERY
-  SELECT NULL::bigint, false, NULL::integer, w.key, m.width
+  SELECT NULL::bigint, NULL::json, NULL::integer, w.key, m.width
   FROM json_each_text(p_widths) w,
        LATERAL (SELECT coalesce((SELECT m.enqueue_shards FROM braid.queue_meta m WHERE m.queue = w.key), 1::smallint) AS width OFFSET 0) m
   WHERE m.width <> w.value::smallint;
@@ -166,7 +181,7 @@ BEGIN
       p_keys => substr(p_body, v_read + v_args + 1, v_keys), p_key_ends => h.key_ends, p_key_hashes => h.key_hashes);
     v_read := v_read + v_args + coalesce(v_keys, 0);
     id := v_pack.id;
-    duplicate := v_pack.duplicate;
+    twins := to_json(v_pack.twins);
     shard := v_pack.shard;
     RETURN NEXT;
   END LOOP;

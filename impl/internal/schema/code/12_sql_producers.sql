@@ -76,13 +76,13 @@ BEGIN
       'unique_until', CASE WHEN unique_fingerprint IS NULL OR unique_period IS NOT NULL THEN NULL
                            WHEN unique_until_ended THEN 'ended' ELSE 'claimed' END))),
     p_conditions => CASE WHEN run_at IS NOT NULL OR unique_fingerprint IS NOT NULL THEN jsonb_strip_nulls(jsonb_build_object(
-      'run_at', run_at, 'fingerprint', encode(unique_fingerprint, 'hex'), 'period', unique_period)) END,
+      'run_at', run_at, 'unique', jsonb_build_array(jsonb_build_object('fingerprint', encode(unique_fingerprint, 'hex'), 'period', unique_period)))) END,
     p_args => convert_to(args::text, 'UTF8'), p_key => coalesce(v_key, ''));
   -- A duplicate returns the id of the job that exists; this tells the two apart.
   IF unique_fingerprint IS NOT NULL THEN
     PERFORM set_config('braid_tx.duplicate', (v_answer % 100 = 99)::text, true);
   END IF;
-  RETURN v_answer / 100 * 100;
+  RETURN v_answer / 100;
 END $$;
 
 CREATE OR REPLACE FUNCTION braid.enqueue(

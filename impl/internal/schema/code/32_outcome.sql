@@ -53,60 +53,60 @@ BEGIN
 END $$;
 
 -- Actions: Fail, FailPermanently, Snooze, Wait.
--- Each run is one lease, with a verdict: 'retried', 'snoozed',
--- 'dead' or 'waiting'. A retry with a delay of -1 takes the default backoff, and one with no attempt left dies.
+-- Each lease has a verdict: 'retried', 'snoozed', 'dead' or 'waiting'. Those of a run begin at its p_starts.
+-- A retry with a delay of -1 takes the default backoff, and one with no attempt left dies.
 CREATE OR REPLACE FUNCTION braid.fail(
-  p_lanes bigint[], p_seqs bigint[], p_receipts bigint[], p_tokens bigint[],
+  p_lanes bigint[], p_firsts bigint[], p_lasts bigint[], p_receipts bigint[], p_tokens bigint[], p_starts integer[],
   p_verdicts text[], p_delays_us bigint[], p_errors text[])
 RETURNS TABLE (lane bigint, lane_seq bigint)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  e         record;
-  j         braid.job_record;
-  v_outcome braid.outcome;
-  v_error   text;
-  v_token   text;
-  v_won     boolean[] := array_fill(false, ARRAY[cardinality(p_lanes)]);
-  v_dead    braid.job_record[] := '{}';
+  v_now    timestamptz;
+  v_lanes  bigint[];
+  v_seqs   bigint[];
+  v_tokens text[];
+  v_dead   braid.job_record[];
 BEGIN
   PERFORM braid.enter_gate();
-  FOR e IN
-    SELECT l.*, n.job FROM braid.leased_entries(p_lanes, p_seqs, p_seqs, p_receipts, p_tokens) l,
-                           braid.entries(l.lane, l.lane_seq, l.lane_seq) n
-    ORDER BY l.run
-  LOOP
-    j := e.job;
-    v_outcome := p_verdicts[e.run];
-    v_error := p_errors[e.run];
-    v_token := (SELECT c.token FROM braid.callbacks c WHERE c.lane = e.lane AND c.lane_seq = e.lane_seq);
-    IF v_outcome = 'waiting' AND v_token IS NULL THEN
-      v_outcome := 'dead';
-      v_error := 'the handler returned Wait without calling Callback, so nothing could wake the job';
-    ELSIF v_outcome = 'retried' AND j.attempts + 1 >= j.max_attempts THEN
-      v_outcome := 'dead';
-    END IF;
-    INSERT INTO braid.outcomes (lane, lane_seq, ended_at, outcome, slot)
-    VALUES (e.lane, e.lane_seq, braid.now(), v_outcome, e.slot) ON CONFLICT DO NOTHING;
-    CONTINUE WHEN NOT FOUND;
-    v_won[e.run] := true;
+  v_now := braid.now();
+  WITH reported AS MATERIALIZED (
+    SELECT l.lane, e.lane_seq, l.slot, e.job, p_verdicts[n]::braid.outcome AS verdict, p_delays_us[n] AS delay_us, p_errors[n] AS error,
+           (SELECT c.token FROM braid.callbacks c WHERE c.lane = l.lane AND c.lane_seq = e.lane_seq) AS token
+    FROM braid.leased_runs(p_lanes, p_firsts, p_lasts, p_receipts, p_tokens) l, braid.entries(l.lane, l.first_seq, l.last_seq) e,
+         LATERAL (SELECT p_starts[l.run] + e.lane_seq - p_firsts[l.run] AS n) report
+  ), judged AS MATERIALIZED (
+    SELECT r.*, CASE WHEN r.verdict = 'waiting' AND r.token IS NULL OR r.verdict = 'retried' AND (r.job).attempts + 1 >= (r.job).max_attempts
+                     THEN 'dead' ELSE r.verdict END AS outcome
+    FROM reported r ORDER BY r.lane, r.lane_seq
+  ), won AS (
+    INSERT INTO braid.outcomes AS o (lane, lane_seq, ended_at, outcome, slot)
+    SELECT j.lane, j.lane_seq, v_now, j.outcome, j.slot FROM judged j
+    ON CONFLICT DO NOTHING RETURNING o.lane, o.lane_seq
+  ), decided AS MATERIALIZED (
+    SELECT j.lane, j.lane_seq, j.outcome, j.delay_us, j.token,
+           CASE WHEN j.outcome IN ('retried', 'dead') THEN braid.charge_attempt(j.job, CASE j.verdict
+                  WHEN 'waiting' THEN 'the handler returned Wait without calling Callback, so nothing could wake the job' ELSE j.error END, false)
+                ELSE j.job END AS job
+    FROM judged j WHERE ((j.lane, j.lane_seq) IN (SELECT * FROM won)) IS TRUE
+  ), deferred AS (
+    INSERT INTO braid.deferred_jobs (id, queue, state, run_at, job, callback)
+    SELECT (d.job).id, (d.job).queue, CASE d.outcome WHEN 'waiting' THEN 'waiting' ELSE 'scheduled' END,
+           v_now + coalesce(nullif(d.delay_us, -1) * interval '1 microsecond', braid.backoff((d.job).attempts)), d.job,
+           CASE d.outcome WHEN 'waiting' THEN d.token END
+    FROM decided d WHERE d.outcome <> 'dead')
+  SELECT array_agg(d.lane), array_agg(d.lane_seq), array_agg(d.token) FILTER (WHERE d.token IS NOT NULL AND d.outcome <> 'waiting'),
+         array_agg(d.job) FILTER (WHERE d.outcome = 'dead')
+  INTO v_lanes, v_seqs, v_tokens, v_dead FROM decided d;
 
-    IF v_outcome IN ('retried', 'dead') THEN
-      j := braid.charge_attempt(j, v_error, false);
-    END IF;
-    IF v_outcome <> 'waiting' AND v_token IS NOT NULL THEN
-      PERFORM braid.void_callback(v_token);
-      v_token := NULL;
-    END IF;
-    IF v_outcome = 'dead' THEN
-      v_dead := v_dead || j;
-    ELSE
-      PERFORM braid.defer(j, coalesce(nullif(p_delays_us[e.run], -1) * interval '1 microsecond', braid.backoff(j.attempts)), v_token);
-    END IF;
-  END LOOP;
-  IF cardinality(v_dead) > 0 THEN
+  IF v_tokens IS NOT NULL THEN
+    PERFORM braid.void_callback(token) FROM unnest(v_tokens) token;
+  END IF;
+  IF v_dead IS NOT NULL THEN
     PERFORM braid.bury(v_dead);
   END IF;
-  RETURN QUERY SELECT l.lane, l.lane_seq FROM unnest(p_lanes, p_seqs, v_won) l(lane, lane_seq, won) WHERE NOT l.won;
+  RETURN QUERY
+  SELECT l.lane, generate_series(l.first_seq, l.last_seq) FROM unnest(p_lanes, p_firsts, p_lasts) l(lane, first_seq, last_seq)
+  EXCEPT SELECT * FROM unnest(v_lanes, v_seqs);
 END $$;
 
 -- Action: Extend.  A lease never runs past its deadline: one lease length after the job's time limit.

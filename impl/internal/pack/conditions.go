@@ -1,0 +1,34 @@
+package pack
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Conditions may keep a pack's jobs out of their lane, for a time or for good. Intervals are in PostgreSQL's syntax.
+type Conditions struct {
+	Schedule
+	// Unique is nil, or has an element for each job.
+	Unique []*Unique `json:"unique,omitempty"`
+}
+
+// Schedule is when a job is to run, if not at once. The jobs of a pack share one.
+type Schedule struct {
+	RunAt time.Time `json:"run_at,omitzero"` // in UTC, so that schedules can be compared
+	Delay string    `json:"delay,omitempty"`
+}
+
+// Unique is what makes a job another's twin.
+type Unique struct {
+	Fingerprint string `json:"fingerprint"` // in hex
+	Period      string `json:"period,omitempty"`
+}
+
+// ConditionsOf returns, as JSON, those of a job that is sent alone, or "" if it has none.
+func ConditionsOf(j *Job) (string, error) {
+	if j.Unique == nil && j.Schedule == (Schedule{}) {
+		return "", nil
+	}
+	encoded, err := json.Marshal(Conditions{j.Schedule, []*Unique{j.Unique}})
+	return string(encoded), err
+}
