@@ -24,7 +24,7 @@ import (
 func TestUpgradeFromTheLastReleaseUnderLoad(t *testing.T) {
 	t.Parallel()
 	pool := testdb.Pool(t)
-	old := program{t, buildRelease(t), pool}
+	old := program{t, buildIn(t, releasedSource(t), "./cmd/braid"), pool}
 	old.ok("migrate")
 	execute(t, pool, `UPDATE braid.settings SET keep_finished = '0'`) // so that the old worker prunes
 	old.ok("shards", "backlog", "4")
@@ -148,17 +148,17 @@ func nextVersion(t *testing.T) []edit {
 	}
 }
 
-func buildRelease(t *testing.T) (binary string) {
+func buildIn(t *testing.T, source, pkg string) (binary string) {
 	t.Helper()
 	binary = filepath.Join(t.TempDir(), "braid")
-	command := exec.CommandContext(t.Context(), "go", "build", "-C", releasedSource(t), "-ldflags=-s", "-o", binary, "./cmd/braid")
+	command := exec.CommandContext(t.Context(), "go", "build", "-C", source, "-ldflags=-s", "-o", binary, pkg)
 	if out, err := command.CombinedOutput(); err != nil {
-		t.Fatalf("build the last release: %v\n%s", err, out)
+		t.Fatalf("build %s: %v\n%s", pkg, err, out)
 	}
 	return binary
 }
 
-// A program is a build of the command line, and its database.
+// A program is a binary, usually the command line, and its database.
 type program struct {
 	t      *testing.T
 	binary string

@@ -60,7 +60,6 @@ func catalog(t *testing.T, pool *pgxpool.Pool) []string {
 	return column[string](t, pool, `
 		WITH relations AS (
 			SELECT * FROM pg_class WHERE relnamespace = 'braid'::regnamespace
-			AND NOT (relname ~ '^(lane|wake|waited)_[0-9a-f]{8,}$' AND to_regproc('braid.create_sequence') IS NOT NULL)
 		), functions AS (
 			SELECT * FROM pg_proc WHERE pronamespace = 'braid'::regnamespace
 		), privileges(name, acl) AS (

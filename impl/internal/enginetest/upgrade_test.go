@@ -200,7 +200,6 @@ func TestMigrateClosesFunctionsThatRunAsTheOwner(t *testing.T) {
 func TestMigrateDropsSchema1sSequencesHoweverMany(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
-	f.exec(`DROP FUNCTION IF EXISTS braid.create_sequence`)
 	f.exec(queryOne[string](f, `SELECT string_agg('CREATE SEQUENCE braid.lane_' || to_hex(n::bigint << 40), ';') FROM generate_series(1, 600) n`))
 	f.exec(`CREATE SEQUENCE braid.lane_feed`)
 	f.must(f.Migrate(f.ctx))
