@@ -37,7 +37,7 @@ func (c *Client) Why(ctx context.Context, id int64) (Explanation, error) {
 }
 
 // Doctor watches the schema for two seconds and returns what is wrong: nothing, if it is healthy. It
-// changes nothing, and its cost does not grow with the backlog. docs/operations.md lists the findings.
+// changes no job, and its cost does not grow with the backlog. docs/operations.md lists the findings.
 func (c *Client) Doctor(ctx context.Context) ([]Finding, error) {
 	findings, err := diagnose.Doctor(ctx, c.store)
 	return convertAll(findings, finding), failed("doctor", err)
