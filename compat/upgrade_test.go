@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -164,11 +165,13 @@ func TestCallsThatWaitForTheUpgradeStartAgainOrFail(t *testing.T) {
 		`braid.complete_tx(0, 0, 0, 0, 0, 0, NULL, false)`:      false,
 		`braid.enqueue('late', 'k') FROM generate_series(1, 3)`: true,
 	}
+	// A backend's first enqueue_packs waits while it is compiled, and then fails on the type of a variable.
+	refusal := regexp.MustCompile(`replace this process|type "braid.publications\[\]" does not exist`)
 	faults := make(chan error, len(calls))
 	for call, succeeds := range calls {
 		go func() {
 			_, err := pool.Exec(ctx, "SELECT "+call)
-			if succeeds && err == nil || !succeeds && err != nil && strings.Contains(err.Error(), "replace this process") {
+			if succeeds && err == nil || !succeeds && err != nil && refusal.MatchString(err.Error()) {
 				faults <- nil
 			} else {
 				faults <- fmt.Errorf("%s gave %v", call, err) //nolint:errorlint // it may be nil
