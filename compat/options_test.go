@@ -30,7 +30,7 @@ func TestUpgradeBesideAProgramOfTheLastRelease(t *testing.T) {
 			t.Fatalf("the program stored %d jobs, and said %q", len(u.jobs), u.refusals)
 		}
 		for i, call := range []string{"EnqueueTx of one job", "EnqueueTx of two", "CompleteTx"} {
-			if said := u.refusals[i]; !strings.HasPrefix(said, "braid: ") || !strings.HasSuffix(said, pgx.ErrTxCommitRollback.Error()) {
+			if said := u.refusals[i]; !strings.Contains(said, "does not exist (SQLSTATE 42883)") || !strings.HasSuffix(said, pgx.ErrTxCommitRollback.Error()) {
 				t.Errorf("its %s gave: %s", call, said)
 			}
 		}

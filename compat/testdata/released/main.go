@@ -19,7 +19,9 @@ import (
 
 func main() {
 	ctx := context.Background()
-	pool := must(pgxpool.New(ctx, os.Getenv("DATABASE_URL")))
+	config := must(pgxpool.ParseConfig(os.Getenv("DATABASE_URL")))
+	config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeExec // sends no types, so only a function's name and arity refuse a call
+	pool := must(pgxpool.NewWithConfig(ctx, config))
 	client := must(impl.New(pool))
 	must(0, client.Migrate(ctx))
 

@@ -21,7 +21,7 @@ func (s *Store) Complete(ctx context.Context, leases []job.Lease) (all, lost []j
 // Complete ends a job in the transaction. Unless it succeeds, the transaction cannot commit.
 func (tx Tx) Complete(ctx context.Context, l job.Lease) (lost bool, err error) {
 	if err = l.Check(); err == nil {
-		err = tx.call(ctx, `SELECT braid.complete_tx($1, $2, $3, $4, $5, $6, $7, $8)`,
+		err = tx.call(ctx, `SELECT braid.complete_in_tx($1, $2, $3, $4, $5, $6, $7, $8)`,
 			[]any{l.Slot, l.Lane, l.Seq, l.LastSeq, l.Token, l.Job, l.Queue, keyOrNull(l.Key)}, nil)
 	}
 	tx.store.NoticeDemotion(err)

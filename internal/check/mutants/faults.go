@@ -120,13 +120,13 @@ var All = []Fault{
 		{"complete", "IF v_written < p_count THEN", "IF false THEN"},
 	}},
 	{"complete-tx-without-fence", "OneOutcome", "", []Edit{
-		{"complete_tx", "'completed', c.slot);", "'completed', c.slot) ON CONFLICT DO NOTHING;"},
+		{"complete_in_tx", "'completed', c.slot);", "'completed', c.slot) ON CONFLICT DO NOTHING;"},
 	}},
 	{"complete-tx-after-prune", "OneOutcome", "", []Edit{
-		{"complete_tx", "RAISE SQLSTATE 'BR001' USING MESSAGE = 'the lease is lost';", "RETURN;"},
+		{"complete_in_tx", "RAISE SQLSTATE 'BR001' USING MESSAGE = 'the lease is lost';", "RETURN;"},
 	}},
 	{"complete-tx-decides-from-absence", "OneOutcome", "tlc-CompleteTx.DecidesFromAbsence", []Edit{
-		{"complete_tx", "IN ('repeatable read', 'serializable')", "IN ('')"},
+		{"complete_in_tx", "IN ('repeatable read', 'serializable')", "IN ('')"},
 	}},
 	{"admin-without-shard", "NoLoss", "tlc-ShardedPrune.LookupWithoutShard", []Edit{
 		{"withdraw", "SELECT f.lane, f.lane_seq, braid.now()", "SELECT c.lane, f.lane_seq, braid.now()"},
@@ -144,7 +144,7 @@ var All = []Fault{
 		{"return_rescued", "PERFORM braid.reenter(", "PERFORM braid.free_keys(array_agg(j.id), array_agg(j.queue), array_agg(j.key)) FROM unnest(p_jobs) j; PERFORM braid.reenter("},
 	}},
 	{"complete-tx-keeps-key", "StrictKeys", "tlc-StrictKeys.CompleteTxKeepsKey", []Edit{
-		{"complete_tx", "IF c.has_ties THEN", "IF false THEN"},
+		{"complete_in_tx", "IF c.has_ties THEN", "IF false THEN"},
 	}},
 	{"line-released-backwards", "KeyOrder", "tlc-StrictKeys.ReleaseNewestFirst", []Edit{
 		{"release_keys", "ORDER BY f.stamp LIMIT 1", "ORDER BY f.stamp DESC LIMIT 1"},

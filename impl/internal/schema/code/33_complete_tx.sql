@@ -5,7 +5,7 @@
 -- Locks:  one slot's receipts, shared, so that no prune can remove the outcome that would beat this one.
 --         Reading through the parent table would lock, and so pin, all four.
 -- Runs:   in the caller's transaction, at any isolation level.
-CREATE OR REPLACE FUNCTION braid.complete_tx(
+CREATE OR REPLACE FUNCTION braid.complete_in_tx(
   p_slot integer, p_lane bigint, p_seq bigint, p_receipt bigint, p_token bigint,
   p_job bigint, p_queue text, p_key bytea)
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
