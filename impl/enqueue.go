@@ -11,6 +11,7 @@ import (
 )
 
 // Enqueue adds up to a million jobs, all or none, and says what became of each.
+// Small calls that overlap in time share a commit.
 //
 // After [ErrOutcomeUnknown] the jobs may exist. docs/jobs.md shows how to retry without a duplicate.
 func (c *Client) Enqueue(ctx context.Context, jobs ...NewJob) ([]Enqueued, error) {

@@ -60,7 +60,7 @@ func (f *fixture) breakpoint(event string) (resume func()) {
 		CREATE TRIGGER stop_%[1]d %[2]s EXECUTE FUNCTION public.stop_%[1]d()`, n, event))
 	holder := f.begin(pgx.ReadCommitted)
 	f.execIn(holder, `SELECT pg_advisory_xact_lock($1)`, n)
-	return func() { f.must(holder.Rollback(f.ctx)) }
+	return func() { f.must(holder.Rollback(context.WithoutCancel(f.ctx))) }
 }
 
 // snapshot opens a transaction whose snapshot is taken now.

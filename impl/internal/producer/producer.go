@@ -15,6 +15,7 @@ type Producer struct {
 	store     *store.Store
 	telemetry *telemetry.Telemetry
 	routes    routes
+	shared    sharedCommits
 }
 
 func New(s *store.Store, t *telemetry.Telemetry) *Producer { return &Producer{store: s, telemetry: t} }
@@ -28,8 +29,8 @@ type Batch struct {
 // Enqueue commits the jobs.
 func (p *Producer) Enqueue(ctx context.Context, jobs Batch) ([]store.Enqueued, error) {
 	return p.enqueue(ctx, jobs, func(prepared []pack.Job) ([]store.Enqueued, error) {
-		if len(prepared) == 1 {
-			return p.store.EnqueueJob(ctx, &prepared[0])
+		if shareable(prepared) {
+			return p.shared.enqueue(ctx, prepared, p.commitJobs)
 		}
 		return p.commitJobs(ctx, prepared)
 	})
@@ -86,6 +87,9 @@ func (p *Producer) enqueue(ctx context.Context, jobs Batch, write func([]pack.Jo
 
 // commitJobs enqueues in a transaction of Braid's own.
 func (p *Producer) commitJobs(ctx context.Context, jobs []pack.Job) ([]store.Enqueued, error) {
+	if len(jobs) == 1 {
+		return p.store.EnqueueJob(ctx, &jobs[0])
+	}
 	return p.route(jobs, func(call *packedCall) error {
 		if len(call.requests) == 1 {
 			return call.send(ctx, p.store)
