@@ -153,4 +153,3 @@ func answer(calls []*sharedCall, results []store.Enqueued, err error, commit com
 		close(call.done)
 	}
 }
-

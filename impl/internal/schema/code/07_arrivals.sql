@@ -17,17 +17,14 @@ BEGIN ATOMIC
   SELECT g FROM generate_series(braid.lane_group(p_queue_id) + 1, braid.lane_group(p_queue_id) + 4) g;
 END;
 
--- A look at a group: the late arrivals, which its bookmark passed while their transactions were open,
--- and the first p_most fresh ones. More than p_most late ones are cut off at one more.
--- The pack's columns are null where it has a place already.
--- Why:    a transaction that is still open is not probed, since it may have written a million rows.
---         In a copy, one that is open under the same id is another.
+-- What look_for_arrivals would find in a group, as rows for readers to join. More than p_most late arrivals are cut
+-- off at one more. The pack's columns are null where it has a place already.
 CREATE OR REPLACE FUNCTION braid.look(p_group bigint, p_most integer)
-RETURNS TABLE (bookmark bigint, passed bigint, stamp bigint, xid xid8, began_at timestamptz, stamped_at timestamptz,
+RETURNS TABLE (stamp bigint, xid xid8, began_at timestamptz, stamped_at timestamptz,
                slot smallint, pack bigint, queue text, lane bigint, size smallint, width smallint, bytes integer, has_unique boolean)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-  SELECT coalesce(b.number, 0), coalesce(b.stamp, 0), a.stamp, a.xid, a.began_at, a.stamped_at,
+  SELECT a.stamp, a.xid, a.began_at, a.stamped_at,
          a.slot, a.pack, p.queue, p.lane, p.size, p.width, p.bytes, p.has_unique
   FROM (SELECT) one
   LEFT JOIN (SELECT * FROM braid.bookmarks b WHERE b.lane_group = p_group ORDER BY b.number DESC LIMIT 1) b ON true

@@ -102,7 +102,7 @@ BEGIN
   shard := p_shard;
 END $$;
 
--- Routes one job and enqueues it. p_pick is its key's reduced hash, or with no key the producer's rotor.
+-- The general case of enqueue_job. p_pick is its key's reduced hash, or with no key the producer's rotor.
 CREATE OR REPLACE FUNCTION braid.enqueue_routed(
   p_queue text, p_priority integer, p_pick integer, p_options jsonb, p_conditions jsonb, p_args bytea, p_key bytea)
 RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
