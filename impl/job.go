@@ -31,8 +31,8 @@ type NewJob struct {
 	// Unique, if set, drops the job when one like it exists.
 	Unique *Unique
 
-	encoded []byte // what Kind.New put in Args, which needs no second parse
-	err     error  // why Args could not be encoded
+	encoded producer.Seal // of what Kind.New put in Args, which needs no second parse
+	err     error         // why Args could not be encoded
 }
 
 func (j *NewJob) internal() producer.Job {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/braid/braid/impl/internal/job"
+	"github.com/braid/braid/impl/internal/producer"
 	"github.com/braid/braid/impl/internal/worker"
 )
 
@@ -39,7 +40,7 @@ func (k Kind[A]) New(args A) NewJob {
 		j.Args = *raw // Marshal would rewrite it
 	} else {
 		j.Args, j.err = json.Marshal(&args)
-		j.encoded = j.Args
+		j.encoded = producer.SealOf(j.Args)
 	}
 	if k.Key != nil {
 		j.Key = k.Key(args)

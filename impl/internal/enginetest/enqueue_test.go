@@ -145,3 +145,12 @@ func TestNoLossIsReportedAsUnknownWhenTheCommitGetsNoAnswer(t *testing.T) {
 	f.enqueue(numbered(2, ""))
 	f.wantClaim(2)
 }
+
+func TestArgumentsThatAreEditedInPlaceAreCheckedAgain(t *testing.T) {
+	t.Parallel()
+	job := impl.Kind[string]{Name: "k", Queue: "q"}.New("abc")
+	job.Args[0] = '{'
+	if err := job.Validate(); !errors.Is(err, impl.ErrInvalid) {
+		t.Errorf("%s gave %v", job.Args, err)
+	}
+}

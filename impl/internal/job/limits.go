@@ -102,5 +102,7 @@ func CheckMetadata(metadata map[string]string) error {
 // StorableText cuts text to the limit of an error, and replaces what PostgreSQL would refuse.
 func StorableText(text string) string {
 	text = strings.ToValidUTF8(text[:min(len(text), maxErrorBytes)], "\uFFFD")
-	return strings.ReplaceAll(text, "\x00", "\uFFFD")
+	text = strings.ReplaceAll(text, "\x00", "\uFFFD")
+	// The replacements are longer than what they replace.
+	return strings.ToValidUTF8(text[:min(len(text), maxErrorBytes)], "")
 }

@@ -45,15 +45,21 @@ func Wait(timeout time.Duration) error {
 	return &verdict{fmt.Errorf("waiting up to %s for a callback", timeout), Waiting, timeout}
 }
 
+// verdictOf outlasts a handler's error whose Unwrap panics, as a nil pointer's does.
+func verdictOf(err error) (v *verdict, ok bool) {
+	defer func() { _ = recover() }()
+	return errors.AsType[*verdict](err)
+}
+
 // IsVerdict reports whether err comes from one of the four above.
 func IsVerdict(err error) bool {
-	_, ok := errors.AsType[*verdict](err)
+	_, ok := verdictOf(err)
 	return ok
 }
 
 // IsFailure reports whether a handler's result counts against its job.
 func IsFailure(err error) bool {
-	v, ok := errors.AsType[*verdict](err)
+	v, ok := verdictOf(err)
 	return err != nil && (!ok || v.outcome == Retried || v.outcome == Dead)
 }
 
@@ -68,7 +74,7 @@ type Failure struct {
 func NewFailure(lease Lease, cause error) Failure {
 	// fmt survives an Error method that panics, such as a nil pointer's.
 	f := Failure{Lease: lease, Outcome: Retried, DelayUS: -1, Text: StorableText(fmt.Sprint(cause))}
-	if v, ok := errors.AsType[*verdict](cause); ok {
+	if v, ok := verdictOf(cause); ok {
 		f.Outcome, f.DelayUS = v.outcome, min(max(v.delay, 0), MaxDuration).Microseconds()
 	}
 	return f

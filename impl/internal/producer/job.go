@@ -3,6 +3,7 @@ package producer
 import (
 	"cmp"
 	"encoding/json"
+	"hash/maphash"
 	"maps"
 	"time"
 
@@ -22,9 +23,16 @@ type Job struct {
 	RunAt    time.Time
 	Unique   Unique
 
-	Encoded []byte // what Kind.New put in Args, which needs no second parse
-	Err     error  // why Args could not be encoded
+	Encoded Seal  // of what Kind.New put in Args, which needs no second parse
+	Err     error // why Args could not be encoded
 }
+
+// A Seal shows that bytes have not been changed, even in place.
+type Seal uint64
+
+var sealSeed = maphash.MakeSeed()
+
+func SealOf(args []byte) Seal { return Seal(maphash.Bytes(sealSeed, args)) }
 
 // Validate returns the error that an enqueue would, for any rule that needs no database.
 func (j Job) Validate() error {
@@ -49,7 +57,7 @@ func (j *Job) checkBytes() error {
 	if len(j.Key) > job.MaxKeyBytes {
 		return job.Errorf(job.ErrInvalid, "ordering key: %d bytes is over the limit of %d", len(j.Key), job.MaxKeyBytes)
 	}
-	if len(j.Encoded) > 0 && len(j.Args) == len(j.Encoded) && &j.Args[0] == &j.Encoded[0] {
+	if j.Encoded != 0 && j.Encoded == SealOf(j.Args) {
 		return job.CheckJSONLimits("arguments", j.args())
 	}
 	return job.CheckJSON("arguments", j.args())

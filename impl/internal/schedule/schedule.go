@@ -19,7 +19,7 @@ const everyHour = 1<<24 - 1
 type Schedule struct {
 	every time.Duration
 	spec  cron.SpecSchedule
-	wall  *time.Location // set if spec, which is then in UTC, stands for this place's wall clock
+	place *time.Location // whose wall clock spec, which is in UTC, stands for
 }
 
 // Parse reads five or six fields, or a descriptor such as @daily or @every 5m.
@@ -33,24 +33,19 @@ func Parse(expression string, place *time.Location) (*Schedule, error) {
 			return nil, errors.New("@every takes a positive, whole number of seconds")
 		}
 	}
-	parsed, err := parser.Parse("TZ=UTC " + expression)
+	parsed, err := parser.Parse("TZ=UTC " + withSundayAsZero(expression))
 	if err != nil {
 		return nil, err
 	}
 	if place == nil {
 		place = time.UTC
 	}
-	s := &Schedule{}
+	s := &Schedule{place: place}
 	switch parsed := parsed.(type) {
 	case cron.ConstantDelaySchedule:
 		s.every = parsed.Delay
 	case *cron.SpecSchedule:
 		s.spec = *parsed
-		if s.spec.Hour&everyHour == everyHour {
-			s.spec.Location = place
-		} else {
-			s.wall = place
-		}
 	}
 	// Next would search an empty field of seconds for five years, one second at a time.
 	if s.every == 0 && s.spec.Second == 0 || s.Next(time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
@@ -64,8 +59,8 @@ func (s *Schedule) Next(t time.Time) time.Time {
 	if s.every > 0 {
 		return t.Truncate(s.every).Add(s.every)
 	}
-	if s.wall == nil {
-		return s.spec.Next(t)
+	if s.spec.Hour&everyHour == everyHour {
+		return s.nextInRealTime(t)
 	}
 	for reading := s.reading(t); ; {
 		if reading = s.spec.Next(reading); reading.IsZero() {
@@ -77,9 +72,34 @@ func (s *Schedule) Next(t time.Time) time.Time {
 	}
 }
 
+// nextInRealTime searches one offset from UTC at a time. The parser's own search skips a day whose midnight is skipped.
+func (s *Schedule) nextInRealTime(t time.Time) time.Time {
+	for from := t; ; {
+		offset := s.reading(from).Sub(from)
+		reading := s.spec.Next(t.UTC().Add(offset))
+		if reading.IsZero() {
+			return reading
+		}
+		tick, change := reading.Add(-offset), s.changeAfter(from)
+		if change.IsZero() || tick.Before(change) {
+			return tick
+		}
+		from, t = change, change.Add(-time.Nanosecond)
+	}
+}
+
+// changeAfter returns when the clocks may next change, or the zero time if never.
+func (s *Schedule) changeAfter(t time.Time) time.Time {
+	_, change := t.In(s.place).ZoneBounds()
+	if !change.IsZero() && !change.After(t) { // past a zone's table, ZoneBounds ends a leap year one day early
+		return t.Add(time.Hour)
+	}
+	return change
+}
+
 // reading returns what the wall clock shows at t, as a time in UTC.
 func (s *Schedule) reading(t time.Time) time.Time {
-	_, offset := t.In(s.wall).Zone()
+	_, offset := t.In(s.place).Zone()
 	return t.UTC().Add(time.Duration(offset) * time.Second)
 }
 
@@ -87,14 +107,8 @@ func (s *Schedule) reading(t time.Time) time.Time {
 func (s *Schedule) firstAt(reading time.Time) time.Time {
 	for t := reading.Add(-24 * time.Hour); ; {
 		tick := t.Add(max(reading.Sub(s.reading(t)), 0))
-		_, change := t.In(s.wall).ZoneBounds()
-		if change.IsZero() {
-			return tick
-		}
-		if !change.After(t) { // past a zone's table, ZoneBounds ends a leap year one day early
-			change = t.Add(time.Hour)
-		}
-		if tick.Before(change) {
+		change := s.changeAfter(t)
+		if change.IsZero() || tick.Before(change) {
 			return tick
 		}
 		t = change

@@ -18,8 +18,9 @@ const (
 	codeLeaseLost        = "BR001"
 )
 
-// sqlState returns the code of an error from the server, or "".
-func sqlState(err error) string {
+// sqlState returns the code of an error from the server, or "". The error may be a handler's, whose methods may panic.
+func sqlState(err error) (code string) {
+	defer func() { _ = recover() }()
 	var coded interface{ SQLState() string }
 	if errors.As(err, &coded) {
 		return coded.SQLState()

@@ -19,7 +19,8 @@ type Store struct {
 	schema   schema.Name
 	pool     *pgxpool.Pool // nil if only callers' transactions are used
 	origin   *Store        // of a worker's own store: the one whose pool the handlers use
-	verified atomic.Bool   // whether the schema's version has been seen to match
+	probedAt atomic.Pointer[time.Time]
+	verified atomic.Bool // whether the schema's version has been seen to match
 }
 
 func New(pool *pgxpool.Pool, name schema.Name) *Store { return &Store{schema: name, pool: pool} }
@@ -69,6 +70,28 @@ func (s *Store) release(ctx context.Context, conn *pgxpool.Conn, err error) {
 // primary that was demoted stay healthy and useless.
 func (s *Store) NoticeDemotion(err error) {
 	if s.pool != nil && sqlState(err) == codeReadOnly {
+		s.DropConnections()
+	}
+}
+
+// probeEvery bounds how often, and for how long, handlers' errors have their pool asked whether it can write.
+const probeEvery = time.Second
+
+// SuspectDemotion is NoticeDemotion for a handler's error, which may as well come from a transaction
+// that it began as read-only, or from another database.
+func (s *Store) SuspectDemotion(ctx context.Context, err error) {
+	if sqlState(err) != codeReadOnly {
+		return
+	}
+	now, last := time.Now(), s.probedAt.Load()
+	if last != nil && now.Sub(*last) < probeEvery || !s.probedAt.CompareAndSwap(last, &now) {
+		return
+	}
+	waiting, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeEvery)
+	defer cancel()
+	var readOnly bool
+	err = s.origin.pool.QueryRow(waiting, `SELECT pg_catalog.current_setting('transaction_read_only')::boolean`).Scan(&readOnly)
+	if err == nil && readOnly {
 		s.DropConnections()
 	}
 }

@@ -68,14 +68,16 @@ func (a *attempt) run() {
 			err = panicError(p)
 		}
 		if job.IsFailure(err) {
-			w.store.NoticeDemotion(err)
-			span.End(ctx, errors.New(fmt.Sprint(err)))
+			w.store.SuspectDemotion(ctx, err)
+			// fmt outlasts a method that panics, which a tracer or a logger may not.
+			plain := errors.New(fmt.Sprint(err))
+			span.End(ctx, plain)
 			level, message := slog.LevelWarn, "braid: the attempt failed"
 			if errors.Is(context.Cause(a.ctx), job.ErrLeaseLost) {
 				level, message = slog.LevelInfo, "braid: the attempt was cancelled or rescued"
 			}
 			w.failures.log(ctx, w.logger, level, message,
-				"queue", j.Queue, "kind", j.Kind, "job", j.ID, "attempt", j.Attempt, "error", err)
+				"queue", j.Queue, "kind", j.Kind, "job", j.ID, "attempt", j.Attempt, "error", plain)
 		} else {
 			span.End(ctx, nil)
 		}
