@@ -37,9 +37,14 @@ func newPrefix() string { return "braid_test_" + strings.ToLower(rand.Text()[:12
 
 // NewDatabase returns the address of an empty database. Calling drop spares Close the work.
 func (s *Server) NewDatabase(ctx context.Context) (url string, drop func() error, err error) {
-	name := fmt.Sprint(s.prefix, databasesMade.Add(1))
 	// Nobody can be connected to template0, which would make the copy fail.
-	if err := execute(ctx, s.url, "CREATE DATABASE "+name+" TEMPLATE template0 ENCODING 'UTF8'"); err != nil {
+	return s.CopyDatabase(ctx, "template0")
+}
+
+// CopyDatabase is NewDatabase for a copy of a database to which nobody is connected.
+func (s *Server) CopyDatabase(ctx context.Context, template string) (url string, drop func() error, err error) {
+	name := fmt.Sprint(s.prefix, databasesMade.Add(1))
+	if err := execute(ctx, s.url, "CREATE DATABASE "+name+" TEMPLATE "+pgx.Identifier{template}.Sanitize()+" ENCODING 'UTF8'"); err != nil {
 		return "", nil, fmt.Errorf("create a throwaway database: %w", err)
 	}
 	return withDatabase(s.url, name), func() error { return dropDatabase(s.url, name) }, nil

@@ -47,11 +47,16 @@ func Main(m *testing.M) {
 // URL returns the address of an empty database, which is dropped when the test ends.
 func URL(t testing.TB) string {
 	t.Helper()
+	return copyOf(t, "template0")
+}
+
+func copyOf(t testing.TB, template string) string {
+	t.Helper()
 	s, err := testServer()
 	if err != nil {
 		t.Fatal(err)
 	}
-	url, drop, err := s.NewDatabase(context.Background())
+	url, drop, err := s.CopyDatabase(context.Background(), template)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -66,7 +71,41 @@ func URL(t testing.TB) string {
 // Pool returns a pool of 20 connections to a new URL(t), closed when the test ends.
 func Pool(t testing.TB) *pgxpool.Pool {
 	t.Helper()
-	config, err := pgxpool.ParseConfig(URL(t))
+	return poolOn(t, URL(t))
+}
+
+// Template returns a twin of Pool whose databases are copies of one that prepare fills, on first use.
+func Template(prepare func(context.Context, *pgxpool.Pool) error) func(testing.TB) *pgxpool.Pool {
+	template := sync.OnceValues(func() (string, error) {
+		ctx := context.Background()
+		s, err := testServer()
+		if err != nil {
+			return "", err
+		}
+		url, _, err := s.NewDatabase(ctx) // it goes with the server
+		if err != nil {
+			return "", err
+		}
+		pool, err := pgxpool.New(ctx, url)
+		if err != nil {
+			return "", err
+		}
+		defer pool.Close()
+		return pool.Config().ConnConfig.Database, prepare(ctx, pool)
+	})
+	return func(t testing.TB) *pgxpool.Pool {
+		t.Helper()
+		name, err := template()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return poolOn(t, copyOf(t, name))
+	}
+}
+
+func poolOn(t testing.TB, url string) *pgxpool.Pool {
+	t.Helper()
+	config, err := pgxpool.ParseConfig(url)
 	if err != nil {
 		t.Fatal(err)
 	}

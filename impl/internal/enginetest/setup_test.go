@@ -32,10 +32,19 @@ type fixture struct {
 	pool *pgxpool.Pool
 }
 
+// migratedPool spares each test a migration, which takes ten times as long as a copy.
+var migratedPool = testdb.Template(func(ctx context.Context, pool *pgxpool.Pool) error {
+	client, err := impl.New(pool)
+	if err != nil {
+		return err
+	}
+	return client.Migrate(ctx)
+})
+
 func newFixture(t *testing.T, options ...impl.Option) *fixture {
 	t.Helper()
-	f := emptyFixture(t, options...)
-	f.must(f.Migrate(f.ctx))
+	f := (&fixture{t: t, ctx: t.Context(), pool: migratedPool(t)}).another(options...)
+	f.exec(`SELECT setval('braid.ring', braid.rotation_mark(0))`) // as if it had been installed just now
 	return f
 }
 
