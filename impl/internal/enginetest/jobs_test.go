@@ -200,6 +200,14 @@ func TestInspectionReadsNoMoreOfALargerBacklog(t *testing.T) {
 		added := f.enqueue(acrossKeys(1, size, 100)...)
 		f.enqueue(slices.Repeat([]impl.NewJob{delayedBy(time.Hour, numbered(0, ""))}, i*2*impl.CountCap+1)...)
 		f.exec(`ANALYZE braid.deferred_jobs`)
+		// With no worker, the first reader pays for placing the backlog: a few rows for each pack, once.
+		placing := f.rowsRead(func() {
+			_, err := f.Lanes(f.ctx, "q")
+			f.must(err)
+		})
+		if most := int64(size / 100 * 6); placing > most {
+			t.Errorf("the first read of %d jobs reads %d rows, not at most %d", size, placing, most)
+		}
 		costs[i] = map[string]int64{
 			"overview": f.rowsRead(func() {
 				o, err := f.Overview(f.ctx)
