@@ -19,7 +19,7 @@ const (
 	maxGather = 20 * time.Millisecond
 
 	// Once there is plenty of room, the rest gets this share of the wait: quick handlers end together,
-	// and one full claim costs half as much as two.
+	// and one small claim costs half as much as two.
 	restShare = 4
 
 	minPortion = 256
@@ -105,7 +105,7 @@ func (q *queueLoop) plenty() int { return min((q.concurrency+1)/2, q.portion()) 
 func (q *queueLoop) awaitRoom(ctx context.Context, gather time.Duration) bool {
 	for q.room() == 0 && sleep(ctx, time.Hour, q.freed) { //nolint:revive // the condition is the work
 	}
-	if q.awaitFree(ctx, q.plenty(), gather) && !q.holdsKeys.Load() {
+	if q.awaitFree(ctx, q.plenty(), gather) && q.plenty() < minPortion && !q.holdsKeys.Load() {
 		q.awaitFree(ctx, q.concurrency, min(gather/restShare, minGather))
 	}
 	return ctx.Err() == nil

@@ -17,6 +17,9 @@ const (
 	maxUnreported = 4096
 	// reportLinger is how long a report waits for others to share its commit.
 	reportLinger = time.Millisecond
+	// busyLinger replaces it after a batch of busyBatch or more, unless keys wait for the reports:
+	// a commit costs as much as a hundred outcomes in it.
+	busyLinger, busyBatch = 10 * time.Millisecond, 32
 	// confirmLinger is the same for jobs that CompleteTx has ended, which nothing waits for.
 	confirmLinger = 50 * time.Millisecond
 )
@@ -26,6 +29,7 @@ type outbox struct {
 	attempts  chan *attempt
 	linger    time.Duration
 	gathering sync.Mutex
+	busy      bool // guarded by gathering
 }
 
 func newOutbox(linger time.Duration) *outbox {
@@ -60,12 +64,17 @@ func (w *worker) gather(ctx context.Context, box *outbox, batch []*attempt) []*a
 	case a := <-box.attempts:
 		batch = append(batch, a)
 	}
-	if waiting := 1 + len(box.attempts); waiting < maxReportBatch && (box == w.confirmations || waiting < w.active.count()) {
+	switch waiting := 1 + len(box.attempts); {
+	case waiting >= maxReportBatch:
+	case box.busy && !batch[0].keepsRoom:
+		time.Sleep(max(box.linger, busyLinger))
+	case box == w.confirmations || waiting < w.active.count():
 		time.Sleep(box.linger)
 	}
 	for len(batch) < maxReportBatch && len(box.attempts) > 0 {
 		batch = append(batch, <-box.attempts)
 	}
+	box.busy = len(batch) >= busyBatch
 	return batch
 }
 
