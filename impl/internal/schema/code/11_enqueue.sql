@@ -1,24 +1,6 @@
 -- Enqueueing jobs that have been validated. Each path describes a job in the same way: a lane, its options
 -- (see job_from), its bytes, and its conditions, which are null unless it is for later or is unique.
 
--- Takes a fingerprint for a job, or returns the job that has it.
--- Locks: the fingerprint's row either way, so that a claim can tell that a duplicate was
---        dropped by a transaction whose writes the job could not see yet.
-CREATE OR REPLACE FUNCTION braid.take_fingerprint(p_fingerprint bytea, p_job bigint, p_period interval) RETURNS bigint
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  v_now timestamptz := braid.now();
-BEGIN
-  INSERT INTO braid.fingerprints AS f (fingerprint, job_id, expires_at)
-  VALUES (p_fingerprint, p_job, date_bin(p_period, v_now, '1970-01-01 00:00+00') + extract(epoch FROM p_period) * interval '1 second')
-  ON CONFLICT (fingerprint) DO UPDATE SET job_id = EXCLUDED.job_id, expires_at = EXCLUDED.expires_at
-  WHERE f.expires_at <= v_now OR EXISTS (SELECT FROM braid.spent_fingerprints s WHERE s.job_id = f.job_id);
-  IF FOUND THEN
-    RETURN p_job;
-  END IF;
-  RETURN (SELECT f.job_id FROM braid.fingerprints f WHERE f.fingerprint = p_fingerprint);
-END $$;
-
 -- Clients validate their jobs. This refuses what only the database knows to be wrong, and
 -- whatever would take a pack out of its own lane or ids.
 CREATE OR REPLACE FUNCTION braid.check_pack(p_queue text, p_priority integer, p_shard integer, p_size integer, p_keyed boolean)
@@ -28,25 +10,6 @@ BEGIN
     RAISE invalid_parameter_value USING MESSAGE = 'a pack''s size, priority or shard is out of range';
   END IF;
   PERFORM braid.check_strict_priority(p_queue, m.strict, p_keyed, p_priority) FROM braid.queue_meta m WHERE m.queue = p_queue;
-END $$;
-
--- Takes the fingerprints of a pack's jobs, in order. Those that are kept get the ids from p_id on.
--- Returns for each job the id of its twin, or null if it is kept; or null if all are.
--- p_unique has, for each job, null or an object with its fingerprint in hex and its period.
-CREATE OR REPLACE FUNCTION braid.find_twins(p_unique jsonb, p_id bigint) RETURNS bigint[]
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  v_twins bigint[];
-  v_next  bigint := p_id;
-  v_id    bigint;
-BEGIN
-  FOR i IN 0..jsonb_array_length(p_unique) - 1 LOOP
-    v_id := CASE WHEN p_unique -> i ? 'fingerprint' THEN braid.take_fingerprint(
-              decode(p_unique -> i ->> 'fingerprint', 'hex'), v_next, (p_unique -> i ->> 'period')::interval) ELSE v_next END;
-    v_twins := array_append(v_twins, nullif(v_id, v_next));
-    v_next := v_next + (v_id = v_next)::integer;
-  END LOOP;
-  RETURN CASE WHEN v_next - p_id < cardinality(v_twins) THEN v_twins END;
 END $$;
 
 -- Enqueues a pack that has been routed, less its duplicates: see find_twins. id is that of the first job that is

@@ -28,11 +28,7 @@ CREATE OR REPLACE FUNCTION braid.end_jobs(
   p_ids bigint[], p_queues text[], p_keys bytea[], p_dead bigint[] DEFAULT NULL, p_in_callers_tx boolean DEFAULT false)
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  -- One for a period counts whatever becomes of its job.
-  INSERT INTO braid.spent_fingerprints (job_id)
-  SELECT f.job_id FROM braid.fingerprints f WHERE f.job_id = ANY (p_ids) AND f.expires_at IS NULL
-  ON CONFLICT DO NOTHING;
-
+  PERFORM braid.spend_fingerprints(p_ids);
   IF cardinality(p_dead) > 0 THEN
     p_keys := ARRAY(
       SELECT CASE WHEN j.id <> ALL (p_dead) OR (SELECT m.move_on FROM braid.queue_meta m WHERE m.queue = j.queue) THEN j.key END

@@ -5,8 +5,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   v_now      timestamptz := braid.now();
   v_finished tid[];
-  v_expired  tid[];
-  v_spent    bigint[];
+  v_more     boolean;
   v_dead     bigint[];
 BEGIN
   IF NOT braid.try_maintenance_lock() THEN
@@ -17,12 +16,7 @@ BEGIN
                       WHERE f.ended_at <= v_now - (SELECT braid.keep_finished()) LIMIT 1000);
   DELETE FROM braid.finished_jobs f WHERE f.ctid = ANY (v_finished);
 
-  v_expired := ARRAY(SELECT f.ctid FROM braid.fingerprints f WHERE f.expires_at <= v_now LIMIT 1000 FOR UPDATE SKIP LOCKED);
-  v_spent := ARRAY(SELECT s.job_id FROM braid.spent_fingerprints s LIMIT 1000);
-  v_expired := v_expired || ARRAY(SELECT f.ctid FROM braid.fingerprints f WHERE f.job_id = ANY (v_spent) FOR UPDATE SKIP LOCKED);
-  DELETE FROM braid.fingerprints f WHERE f.ctid = ANY (v_expired);
-  DELETE FROM braid.spent_fingerprints s
-  WHERE s.job_id = ANY (v_spent) AND NOT EXISTS (SELECT FROM braid.fingerprints f WHERE f.job_id = s.job_id OFFSET 0);
+  v_more := braid.tidy_fingerprints();
 
   -- Answers that raced with the end of their attempt, and lost.
   PERFORM braid.void_callback(c.token) FROM braid.callbacks c
@@ -40,7 +34,7 @@ BEGIN
   IF cardinality(v_dead) > 0 THEN
     PERFORM braid.discard(v_dead);
   END IF;
-  RETURN greatest(cardinality(v_finished), cardinality(v_expired), cardinality(v_spent), 2 * cardinality(v_dead)) >= 1000;
+  RETURN v_more OR greatest(cardinality(v_finished), 2 * cardinality(v_dead)) >= 1000;
 END $$;
 
 CREATE OR REPLACE FUNCTION braid.announce_worker(p_name text, p_queues text[], p_kinds text[], p_any_kind text[]) RETURNS void LANGUAGE sql
