@@ -12,7 +12,7 @@
 //	Enqueue  = Write, Stamp, Commit
 //	Claim    = Place, then ClaimHead for each lane in turn
 //	Rescue   = Sweep, then RescueLease and RescueCallback for all that is due
-//	Maintain = Rescue, Apply, Promote, Release, Place, Rotate, then PruneCheck and Prune for each resting slot
+//	Maintain = Rescue, Apply, Promote, Release, Place, Rotate, then Carry, Seal and Prune for each resting slot
 //
 // [State.Check] holds a state against the guarantees.
 //

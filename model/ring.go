@@ -17,17 +17,16 @@ type Ring struct {
 	Listing      Listing
 }
 
-// Listing is what a prune saw before it took its locks.
+// Listing is the slot that is sealed, and the places that it had then.
 type Listing struct {
-	Slot       int
-	Seen       []Place // empty if no prune is under way
-	Unfinished []Place
+	Slot int
+	Seen []Place // empty if none is sealed
 }
 
 // Ring returns the state of rotation and prune.
 func (s State) Ring() Ring {
 	r := s.ring
-	r.Listing.Seen, r.Listing.Unfinished = slices.Clone(r.Listing.Seen), slices.Clone(r.Listing.Unfinished)
+	r.Listing.Seen = slices.Clone(r.Listing.Seen)
 	return r
 }
 
@@ -56,7 +55,7 @@ func (s State) Maintain(env Env) (State, Maintenance, error) {
 		d.placeAll()
 		m.Rotated = d.rotate()
 		for slot := range d.ring.Slots {
-			if !d.pruneCheck(slot) {
+			if d.carry(slot); !d.seal(slot) {
 				continue
 			}
 			if d.prune() {
@@ -80,13 +79,17 @@ func (s State) RotateTo(env Env, slot int) (State, error) {
 	return s.step(env, func(d *draft) { d.require(d.rotateTo(slot), ErrWrongState) })
 }
 
-// PruneCheck begins a prune: it notes, with no lock, what is unfinished in a
-// resting slot. It refuses a slot in which nothing has ended, or an entry has no place.
-func (s State) PruneCheck(slot int) (State, error) {
-	return s.step(Env{}, func(d *draft) { d.require(d.pruneCheck(slot), ErrWrongState) })
+// Carry moves what is unfinished in a resting slot to the current one. It refuses a slot in which nothing has ended.
+func (s State) Carry(slot int) (State, error) {
+	return s.step(Env{}, func(d *draft) { d.require(d.carry(slot), ErrWrongState) })
 }
 
-// Prune ends the prune that PruneCheck began. It reports false if it gave up, because
+// Seal begins the prune of a resting slot in which every entry has ended.
+func (s State) Seal(slot int) (State, error) {
+	return s.step(Env{}, func(d *draft) { d.require(d.seal(slot), ErrWrongState) })
+}
+
+// Prune ends the prune that Seal began. It reports false if it gave up, because
 // the slot is in use or has gained an entry (SafePrune).
 func (s State) Prune() (State, bool, error) {
 	return query(s, Env{}, func(d *draft) bool {
@@ -118,21 +121,34 @@ func (d *draft) rotateTo(slot int) bool {
 	return true
 }
 
-func (d *draft) pruneCheck(slot int) bool {
-	l := Listing{Slot: slot}
-	for _, e := range d.inSlot(slot) {
-		if e.Seq == 0 {
-			return false
-		}
-		l.Seen = append(l.Seen, e.Place)
-		if !e.Ended {
-			l.Unfinished = append(l.Unfinished, e.Place)
-		}
-	}
-	if slot == d.ring.Current || len(l.Unfinished) == len(l.Seen) || len(d.ring.Listing.Seen) > 0 {
+func (s State) reclaimable(slot int) bool {
+	return slot != s.ring.Current && len(s.ring.Listing.Seen) == 0 && slices.ContainsFunc(s.inSlot(slot), func(e Entry) bool { return e.Ended })
+}
+
+func (d *draft) carry(slot int) (moved bool) {
+	if !d.reclaimable(slot) {
 		return false
 	}
-	d.ring.Listing = l
+	for i, e := range d.entries {
+		if e.Slot == slot && !e.Ended {
+			d.entries[i].Slot, moved = d.ring.Current, true
+		}
+	}
+	return moved
+}
+
+func (d *draft) seal(slot int) bool {
+	entries := d.inSlot(slot)
+	if !d.reclaimable(slot) || slices.ContainsFunc(entries, func(e Entry) bool { return !e.Ended }) {
+		return false
+	}
+	d.ring.Listing = Listing{Slot: slot}
+	for _, e := range entries {
+		d.ring.Listing.Seen = append(d.ring.Listing.Seen, e.Place)
+		if e.Claimed {
+			d.floors[e.Lane] = max(d.floors[e.Lane], e.Seq)
+		}
+	}
 	return true
 }
 
@@ -145,15 +161,6 @@ func (d *draft) prune() bool {
 	})
 	if inUse || len(d.inSlot(l.Slot)) != len(l.Seen) {
 		return false
-	}
-	for _, p := range l.Seen {
-		e := d.at(p)
-		if e.Claimed {
-			d.floors[p.Lane] = max(d.floors[p.Lane], p.Seq)
-		}
-		if slices.Contains(l.Unfinished, p) {
-			e.Slot = d.ring.Current
-		}
 	}
 	d.entries = slices.DeleteFunc(d.entries, func(e Entry) bool { return e.Slot == l.Slot })
 	return true

@@ -39,7 +39,7 @@ func TestComparisonCatchesAFaultyModel(t *testing.T) {
 		{"no barrier", "claim.go", "!s.held(head)", "(true || !s.held(head))", "KeyOrder.TwoJobs", "only the model takes Claim"},
 		// This one breaks no guarantee, so nothing but the comparison can see it.
 		{"barrier too strict", "claim.go", "return e.Width != 0 && slices", "return slices", "KeyOrder.TwoJobs", "only the spec takes Claim"},
-		{"prune forgets the floor", "ring.go", "max(d.floors[p.Lane], p.Seq)", "0", "ShardedPrune.TwoJobs", "only the model takes Prune"},
+		{"prune forgets the floor", "ring.go", "max(d.floors[e.Lane], e.Seq)", "0", "ShardedPrune.TwoJobs", "only the model takes Seal"},
 	} {
 		t.Run(fault.name, func(t *testing.T) {
 			t.Parallel()

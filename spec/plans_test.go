@@ -26,7 +26,7 @@ func planted(config string) string {
 }
 
 // These need a caller's own row, or a stop between two locks, which a plan
-// cannot express. TestRealLocksAreTheSpecs covers them instead.
+// cannot express. TestRealLocksAreTheSpecs covers them instead. Nor has a plan a reader: the engine's TestWholeBackup tests do.
 var unplanned = []string{
 	"LockOrder.ClaimWaitsToPlace", "LockOrder.CompleteTxReleases", "LockOrder.RescueWaits", "LockOrder.PruneWaits",
 }
@@ -41,7 +41,7 @@ func TestSavedPlansAreTLCsCounterexamples(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, c := range configs(t) {
-		if c.Violates == "" || slices.Contains(unplanned, c.Name) {
+		if c.Violates == "" || c.Spec == "WholeBackup" || slices.Contains(unplanned, c.Name) {
 			continue
 		}
 		path := planPath(c.Name)

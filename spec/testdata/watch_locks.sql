@@ -17,7 +17,8 @@ CREATE FUNCTION watch.name(key bigint) RETURNS text LANGUAGE sql
 RETURN coalesce((SELECT k.name FROM watch.keys k WHERE k.key = name.key), 'unknown ' || key);
 
 CREATE FUNCTION watch.name(space integer, key integer) RETURNS text LANGUAGE sql
-RETURN coalesce(('{maintenance,gate,survey}'::text[])[key - braid.lock_number(0)], 'unknown ' || key);
+RETURN coalesce(('{maintenance,gate,survey}'::text[])[key - braid.lock_number(0)],
+                CASE WHEN key - braid.slot_lock_number(0) BETWEEN 0 AND 3 THEN 'slot' END, 'unknown ' || key);
 
 -- It names a transaction without giving it an id, which a placer must not have yet.
 CREATE FUNCTION watch.report(name text, key text, shared boolean, tried boolean) RETURNS void LANGUAGE plpgsql AS $$

@@ -22,7 +22,7 @@ vars == <<kind, done, held>>
 
 Lock(name) == <<[lock |-> name, shared |-> FALSE, waits |-> TRUE]>>
 Share(name) == <<[lock |-> name, shared |-> TRUE, waits |-> TRUE]>>
-\* A try, NOWAIT, SKIP LOCKED, or a wait of 100 ms at most.
+\* A try, NOWAIT, SKIP LOCKED, or a short wait.
 Try(name) == <<[lock |-> name, shared |-> FALSE, waits |-> FALSE]>>
 
 Gate == Share("gate")
@@ -36,7 +36,7 @@ Tables == Try("table packs") \o Try("table arrivals") \o Try("table receipts")
 \* A caller's transaction. "caller's row" is one of the application's own.
 Row == Lock("caller's row")
 Write == Share("table packs")
-CompleteTx(outcome) == Share("table receipts") \o Lock(outcome)
+CompleteTx(outcome) == Share("slot") \o Share("table receipts") \o Lock(outcome)
 \* At COMMIT, PREPARE TRANSACTION or SET CONSTRAINTS. In another schema it is the same request.
 Stamp == Share("table arrivals")
 
@@ -66,10 +66,10 @@ Steps == [
   \* Also Promote and Apply.
   RescueCallback |-> Maintenance \o Lock("deferred") \o Queues,
   Tidy |-> Try("maintenance") \o Gate \o Lock("dead") \o Queues,
-  \* Also Adopt.
-  PruneCheck |-> Try("survey") \o Gate,
-  \* Also Rotate.
-  Prune |-> Try("maintenance") \o Try("gate") \o Tables]
+  Adopt |-> Try("survey") \o Gate,
+  Carry |-> Try("survey") \o Try("slot") \o Try("gate"),
+  \* Also Rotate and Seal.
+  Prune |-> Try("survey") \o Try("table packs") \o Try("gate") \o Tables]
 
 Programs == [k \in DOMAIN Callers \cup DOMAIN Steps |-> IF k \in DOMAIN Callers THEN Callers[k] ELSE Steps[k]]
 

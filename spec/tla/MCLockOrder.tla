@@ -8,7 +8,7 @@ ASSUME PrintT(ToString(Programs))
 (* Faults. A broken config puts one of these in a definition's place. *)
 
 StampAndLock == Share("table arrivals") \o Lock("place 1")
-CompleteTxAndRelease(outcome) == Share("table receipts") \o Lock(outcome) \o Lock("queue 1")
+CompleteTxAndRelease(outcome) == Share("slot") \o Share("table receipts") \o Lock(outcome) \o Lock("queue 1")
 WaitForTables == Lock("table packs") \o Lock("table receipts")
 WaitForOutcomes == Lock("outcome 1") \o Lock("outcome 2")
 

@@ -6,13 +6,13 @@ EXTENDS SegmentedStorage
 RingNext ==
   \/ \E j \in Jobs, s \in Slots : Write(j, s)
   \/ \E j \in Jobs : Commit(j) \/ Rollback(j) \/ Complete(j)
-  \/ Place \/ Claim \/ (\E s \in Slots : Rotate(s) \/ PruneCheck(s)) \/ Prune \/ PruneBlocked
+  \/ Place \/ Claim \/ (\E s \in Slots : Rotate(s) \/ Carry(s) \/ Seal(s)) \/ Prune \/ PruneBlocked
 
 \* Jobs commit in turn, and none is claimed until the second is cancelled and pruned.
 GapNext ==
   \/ \E j \in Jobs, s \in Slots : Write(j, s)
   \/ \E j \in Jobs : Commit(j)
-  \/ Place \/ Claim \/ Cancel(2) \/ (\E s \in Slots : Rotate(s) \/ PruneCheck(s)) \/ Prune
+  \/ Place \/ Claim \/ Cancel(2) \/ (\E s \in Slots : Rotate(s) \/ Carry(s) \/ Seal(s)) \/ Prune
 InTurn == Cardinality(open) <= 1 /\ (receipts # {} => \A e \in entries : e.job # 2)
 
 \* Everything but rotation and prune.
@@ -33,6 +33,6 @@ CursorOneTooFar == IF receipts = {} THEN floor ELSE Max(receipts \cup {floor}) +
 OnlyNextPlace == {e \in Live : e.seq > Cursor /\ (Cursor + 1)..e.seq \subseteq Places(entries)}
 ReceiptOnly(w) == w.seq \in receipts
 OutcomeOnly(w) == w.seq \notin outcomes
-ReceiptsNotCarried == receipts \ Places(InSlot(listing.slot))
+ReceiptsNotCarried(s) == receipts \ Places(InSlot(s) \ Done(s))
 NeverSweep(j) == FALSE
 =============================================================================

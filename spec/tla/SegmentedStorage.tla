@@ -6,8 +6,8 @@
 (* Each job has its own producer and its own pack. Time is left out: any    *)
 (* receipt, lease or wait may expire at any moment. So are stamps and how   *)
 (* a placer finds its packs (see Placement), shards (ShardedPrune), keys    *)
-(* (KeyOrder, StrictKeys), answers to callbacks (Callbacks) and a           *)
-(* completion in the caller's transaction (CompleteTx).                     *)
+(* (KeyOrder, StrictKeys), answers to callbacks (Callbacks), a completion   *)
+(* in the caller's transaction (CompleteTx) and snapshots (WholeBackup).    *)
 (***************************************************************************)
 EXTENDS Common
 
@@ -30,7 +30,7 @@ VARIABLES
   leases,    \* attempts that outlived their receipt, and what will expire them
   floor,     \* the cursor that prune left
   current,   \* the slot that writers are sent to
-  listing,   \* what a prune under way saw before it took its locks
+  listing,   \* the slot that is sealed, and the places that it had then
   working,   \* the attempts that workers believe are theirs
   committed  \* history: the ready jobs, in the order of their commits
 
@@ -39,7 +39,7 @@ ring == <<floor, current, listing>>
 vars == <<producing, arrived, last, state, attempt, entries, receipts, outcomes, leases, ring, working, committed>>
 
 Ended == {"completed", "cancelled", "dead"}
-NoListing == [slot |-> 0, seen |-> {}, unfinished |-> {}]
+NoListing == [slot |-> 0, seen |-> {}]
 
 TypeOK ==
   /\ producer \in [Jobs -> {"idle", "open", "committed", "rolled back"}]
@@ -50,7 +50,7 @@ TypeOK ==
   /\ receipts \cup outcomes \subseteq 1..last
   /\ leases \subseteq [seq : 1..last, by : {"heartbeat", "deadline"}]
   /\ working \subseteq [job : Jobs, seq : 1..last, attempt : 1..2]
-  /\ floor \in 0..last /\ current \in Slots /\ listing.unfinished \subseteq listing.seen
+  /\ floor \in 0..last /\ current \in Slots /\ listing.seen \subseteq 1..last
 
 Init ==
   /\ producer = [j \in Jobs |-> "idle"] /\ open = {} /\ arrived = <<>> /\ last = 0
@@ -195,28 +195,34 @@ Rotate(s) ==
   /\ s # current /\ InSlot(current) \cup UnplacedIn(current) # {} /\ current' = s
   /\ UNCHANGED <<producing, arrived, last, state, attempt, entries, receipts, outcomes, leases, floor, listing, working, committed>>
 
-\* Takes no lock, so anything may happen before Prune.
-PruneCheck(s) ==
-  /\ listing = NoListing /\ s # current /\ Places(InSlot(s)) \cap outcomes # {} /\ UnplacedIn(s) = {}
-  /\ listing' = [slot |-> s, seen |-> Places(InSlot(s)), unfinished |-> Places(InSlot(s)) \ outcomes]
-  /\ UNCHANGED <<producing, arrived, last, state, attempt, entries, receipts, outcomes, leases, floor, current, working, committed>>
+Done(s) == {e \in InSlot(s) : e.seq \in outcomes}
+Reclaimable(s) == listing = NoListing /\ s # current /\ Done(s) # {}
+ReceiptsKept(s) == receipts
+
+\* What is unfinished moves to the current slot, with its receipts.
+Carry(s) ==
+  /\ Reclaimable(s) /\ Done(s) # InSlot(s)
+  /\ entries' = {IF e \in InSlot(s) \ Done(s) THEN [e EXCEPT !.slot = current] ELSE e : e \in entries}
+  /\ receipts' = ReceiptsKept(s)
+  /\ UNCHANGED <<producing, arrived, last, state, attempt, outcomes, leases, ring, working, committed>>
+
+\* Anything may happen between this and Prune.
+Seal(s) ==
+  /\ Reclaimable(s) /\ Done(s) = InSlot(s) /\ UnplacedIn(s) = {}
+  /\ listing' = [slot |-> s, seen |-> Places(InSlot(s))]
+  /\ floor' = Max({floor} \cup (receipts \cap Places(InSlot(s))))
+  /\ UNCHANGED <<producing, arrived, last, state, attempt, entries, receipts, outcomes, leases, current, working, committed>>
 
 Resting == listing.slot # current /\ \A e \in open : e.slot # listing.slot  \* so NOWAIT succeeds
 NothingArrived == Places(InSlot(listing.slot)) = listing.seen /\ UnplacedIn(listing.slot) = {}
-Truncated == Places(InSlot(listing.slot)) \ listing.unfinished
-ReceiptsKept == receipts \ Truncated
 
-\* Carries what was unfinished to the current slot, and truncates the rest.
 Prune ==
   /\ listing # NoListing /\ Resting /\ NothingArrived
-  /\ entries' = (entries \ InSlot(listing.slot))
-       \cup {[e EXCEPT !.slot = current] : e \in {x \in entries : x.seq \in listing.unfinished}}
+  /\ entries' = entries \ InSlot(listing.slot)
   /\ arrived' = SelectSeq(arrived, LAMBDA pack : pack.slot # listing.slot)
-  /\ receipts' = ReceiptsKept
-  /\ outcomes' = outcomes \ Truncated
-  /\ floor' = Max({floor} \cup (receipts \cap Places(InSlot(listing.slot))))
+  /\ receipts' = receipts \cap Places(entries') /\ outcomes' = outcomes \cap Places(entries')
   /\ listing' = NoListing
-  /\ UNCHANGED <<producing, last, state, attempt, leases, current, working, committed>>
+  /\ UNCHANGED <<producing, last, state, attempt, leases, floor, current, working, committed>>
 
 PruneBlocked ==
   /\ listing # NoListing /\ ~(Resting /\ NothingArrived)
@@ -230,7 +236,7 @@ Next ==
   \/ Place \/ Claim
   \/ \E j \in Jobs : Extend(j) \/ Complete(j) \/ Fail(j) \/ Wait(j) \/ LeaseLost(j) \/ Promote(j) \/ Cancel(j)
   \/ \E j \in Jobs : Sweep(j) \/ RescueLease(j) \/ RescueCallback(j)
-  \/ (\E s \in Slots : Rotate(s) \/ PruneCheck(s)) \/ Prune \/ PruneBlocked
+  \/ (\E s \in Slots : Rotate(s) \/ Carry(s) \/ Seal(s)) \/ Prune \/ PruneBlocked
 
 \* Maintenance runs and free workers claim. No transaction has to end, and no handler to finish.
 Fairness ==

@@ -27,12 +27,12 @@ VARIABLES
   done,      \* done_entries: places that have ended
   floor,     \* shard -> the cursor that prune left
   current,   \* the slot that writers are sent to
-  listing    \* what a prune under way saw before it took its locks
+  listing    \* the slot that is sealed, and the places that it had then
 
 ring == <<floor, current, listing>>
 vars == <<width, state, home, rescued, last, clock, ready, receipts, done, ring>>
 
-NoListing == [slot |-> 0, seen |-> {}, unfinished |-> {}]
+NoListing == [slot |-> 0, seen |-> {}]
 
 TypeOK ==
   /\ width \in 1..Cardinality(Shards) /\ current \in Slots /\ rescued \subseteq Rescued
@@ -106,26 +106,33 @@ Rotate(s) ==
 
 IsDone(e) == Place(e) \in done
 
-PruneCheck(s) ==
-  /\ listing = NoListing /\ s # current /\ Places(InSlot(s)) \cap done # {}
-  /\ listing' = [slot |-> s, seen |-> Places(InSlot(s)), unfinished |-> Places({e \in InSlot(s) : ~IsDone(e)})]
-  /\ UNCHANGED <<width, state, home, rescued, last, clock, ready, receipts, done, floor, current>>
+Unended(s) == {e \in InSlot(s) : ~IsDone(e)}
+Reclaimable(s) == listing = NoListing /\ s # current /\ Places(InSlot(s)) \cap done # {}
+
+Carry(s) ==
+  /\ Reclaimable(s) /\ Unended(s) # {}
+  /\ ready' = (ready \ Unended(s)) \cup {[e EXCEPT !.slot = current] : e \in Unended(s)}
+  /\ UNCHANGED <<width, state, home, rescued, last, clock, receipts, done, ring>>
+
+Seal(s) ==
+  /\ Reclaimable(s) /\ Unended(s) = {}
+  /\ listing' = [slot |-> s, seen |-> Places(InSlot(s))]
+  /\ floor' = [t \in Shards |-> Reached(t, receipts \cap Places(InSlot(s)))]
+  /\ UNCHANGED <<width, state, home, rescued, last, clock, ready, receipts, done, current>>
 
 \* Rotation is only to an empty slot here, so the second check is left out.
 Prune ==
   /\ listing # NoListing
-  /\ ready' = (ready \ InSlot(listing.slot))
-       \cup {[e EXCEPT !.slot = current] : e \in {x \in ready : Place(x) \in listing.unfinished}}
+  /\ ready' = ready \ InSlot(listing.slot)
   /\ receipts' = receipts \cap Places(ready') /\ done' = done \cap Places(ready')
-  /\ floor' = [s \in Shards |-> Reached(s, receipts \cap listing.seen)]
   /\ listing' = NoListing
-  /\ UNCHANGED <<width, state, home, rescued, last, clock, current>>
+  /\ UNCHANGED <<width, state, home, rescued, last, clock, floor, current>>
 
 Next ==
   \/ \E j \in Jobs, s \in Shards : Enqueue(j, s)
   \/ SetShards \/ Claim
   \/ \E j \in Jobs : Complete(j) \/ Cancel(j) \/ RescueLease(j)
-  \/ (\E s \in Slots : Rotate(s) \/ PruneCheck(s)) \/ Prune
+  \/ (\E s \in Slots : Rotate(s) \/ Carry(s) \/ Seal(s)) \/ Prune
 
 \* Workers keep claiming, and handlers finish.
 Fairness == WF_vars(Claim) /\ WF_vars(\E j \in Jobs : Complete(j))

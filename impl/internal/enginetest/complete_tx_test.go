@@ -97,6 +97,18 @@ func TestOneOutcomeInATransactionAfterThePrune(t *testing.T) {
 		jobs := f.wantClaim(1, 10)
 		frozen, long := jobs[0], jobs[1]
 		oldOfFrozen, oldOfLong := f.snapshot(level), f.snapshot(level)
+		if level != pgx.ReadCommitted {
+			// Their snapshots hold the TRUNCATE back, but not the carrying.
+			f.passThrough()
+			f.passTime(keptFor)
+			f.must(f.Extend(f.ctx, long.Lease))
+			f.maintain()
+			f.passTime(keptFor)
+			f.must(f.Extend(f.ctx, long.Lease))
+			f.maintain()
+			f.wantUndecided(oldOfFrozen, frozen)
+			f.wantUndecided(oldOfLong, long)
+		}
 		f.turnRing(long)
 		f.postAndCommit(level, f.wantClaim(1)[0])
 		f.turnRing(long)
@@ -105,9 +117,6 @@ func TestOneOutcomeInATransactionAfterThePrune(t *testing.T) {
 		if level == pgx.ReadCommitted {
 			f.wantErr(f.post(oldOfFrozen, frozen), impl.ErrLeaseLost)
 			f.wantAborted(oldOfFrozen)
-		} else {
-			f.wantUndecided(oldOfFrozen, frozen)
-			f.wantUndecided(oldOfLong, long)
 		}
 		// A new transaction can tell the lease that is lost from the one that was carried to another slot.
 		tx := f.begin(level)

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/braid/braid/impl"
 )
@@ -180,8 +179,8 @@ func TestDoctorFindsWhatPinsASlot(t *testing.T) {
 		f := stillFixture(t)
 		f.passThrough()
 		f.rotate()
-		dump := f.reconnect(func(c *pgxpool.Config) { c.ConnConfig.RuntimeParams["application_name"] = "pg_dump" })
-		dump.execIn(dump.begin(pgx.RepeatableRead), `LOCK TABLE braid.packs IN ACCESS SHARE MODE`)
+		f.snapshot(pgx.RepeatableRead)
+		wantEqual(f, "blocked prunes", f.maintain().PrunesBlocked, 1)
 		f.inspectDoctor("slot_locked").saying("while a backup runs")
 	})
 	t.Run("a job", func(t *testing.T) {

@@ -245,7 +245,7 @@ func TestNoDeadlockAProducerHoldsNoLockThatAnyoneWaitsFor(t *testing.T) {
 
 func TestNoDeadlockAProducerWaitsForNoneOfTheWorkersLocks(t *testing.T) {
 	f := stillFixture(t).impatient()
-	f.execIn(f.begin(pgx.ReadCommitted), `SELECT braid.close_gate(1), braid.lock_places(braid.queue_id('q')), braid.lock_queue(braid.queue_id('q')),
+	f.execIn(f.begin(pgx.ReadCommitted), `SELECT braid.close_gate(100), braid.lock_places(braid.queue_id('q')), braid.lock_queue(braid.queue_id('q')),
 		pg_advisory_xact_lock(braid.claim_lock_key(braid.lane_id('q', 2, 0)))`)
 	f.enqueue(numbered(1, ""))
 	f.enqueue(numbered(2, "a"), numbered(3, ""))

@@ -237,7 +237,7 @@ func TestInspectionWaitsAtTheGateWithNoSlotLocked(t *testing.T) {
 	f := stillFixture(t)
 	id := f.enqueue(numbered(1, ""))[0].ID
 	prune := f.begin(pgx.ReadCommitted)
-	f.execIn(prune, `SELECT braid.close_gate(1)`)
+	f.execIn(prune, `SELECT braid.close_gate(100)`)
 	calls := []func() error{
 		f.spawn(func() error { _, err := f.Jobs(f.ctx, impl.JobFilter{}); return err }),
 		f.spawn(func() error { _, err := f.Overview(f.ctx); return err }),

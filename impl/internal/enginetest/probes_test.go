@@ -59,7 +59,7 @@ func (f *fixture) breakpoint(event string) (resume func()) {
 		END $$;
 		CREATE TRIGGER stop_%[1]d %[2]s EXECUTE FUNCTION public.stop_%[1]d()`, n, event))
 	holder := f.begin(pgx.ReadCommitted)
-	f.execIn(holder, `SELECT pg_advisory_xact_lock($1)`, n)
+	f.execIn(holder, fmt.Sprintf(`SELECT pg_advisory_xact_lock(%d)`, n)) // with arguments, its portal would keep a snapshot
 	return func() { f.must(holder.Rollback(context.WithoutCancel(f.ctx))) }
 }
 

@@ -85,26 +85,6 @@ func TestSafePruneCarriesAReceiptThatWasNeverExtended(t *testing.T) {
 	wantEqual(f, "rescued", f.expireLeases(), []int64{id})
 }
 
-func TestSafePruneEvacuatesABacklogWhenNoSlotIsEmpty(t *testing.T) {
-	f := stillFixture(t)
-	f.enqueue(separatePacks(1, 2400)...)
-	jobs := f.claim(1820)
-	f.complete(jobs[1:]...)
-	f.must(f.Extend(f.ctx, jobs[0].Lease))
-	for n := 1; n <= 3; n++ {
-		f.rotate()
-		f.must(f.Extend(f.ctx, jobs[0].Lease))
-		if n == 1 {
-			wantEqual(f, "pruned while slots are empty", f.maintain().Pruned, 0)
-		}
-		f.enqueue(numbered(2400+n, ""))
-	}
-	wantEqual(f, "pruned", f.maintain().Pruned, 1)
-	wantEqual(f, "packs by slot", f.packsBySlot(), []int{0, 1, 1, 582})
-	f.complete(jobs[0])
-	f.wantClaim(counting(1821, 2403)...)
-}
-
 func TestSafePruneAFullRingRefusesNoEnqueue(t *testing.T) {
 	f := stillFixture(t)
 	for round := range 8 {
@@ -136,25 +116,18 @@ func TestSafePruneAndLaneFIFOWithAProducerThatWritesToAnOldSlot(t *testing.T) {
 	f.wantClaim(1, 2, 3)
 }
 
+// A producer that stalled in its call may write to a slot that has been sealed since.
 func TestSafePruneChecksAgainUnderItsLocks(t *testing.T) {
-	f := stillFixture(t).repeatableByDefault()
+	f := stillFixture(t)
 	f.passThrough()
-	late := f.begin(pgx.ReadCommitted)
-	f.enqueueTx(late, numbered(1, ""))
 	f.rotate()
-	var (
-		census     string
-		stragglers []int64
-	)
-	f.must(f.pool.QueryRow(f.ctx, `SELECT * FROM braid.prune_check(0)`).Scan(&census, &stragglers))
-	f.must(late.Commit(f.ctx))
-
-	tx := f.begin(pgx.ReadCommitted)
-	var result string
-	f.must(tx.QueryRow(f.ctx, `SELECT braid.prune(0, $1, $2)`, census, stragglers).Scan(&result))
-	f.must(tx.Commit(f.ctx))
-	wantEqual(f, "result", result, "changed")
-	wantEqual(f, "pruned after a new check", f.maintain().Pruned, 1)
+	wantEqual(f, "the seal", queryOne[string](f, `SELECT braid.seal(0)`), "sealed")
+	f.exec(`SELECT setval('braid.ring', braid.rotation_mark(0))`)
+	f.enqueue(numbered(1, ""))
+	f.exec(`SELECT setval('braid.ring', braid.rotation_mark(1))`)
+	wantEqual(f, "the step that breaks the seal", f.maintain(), impl.Maintenance{})
+	f.passTime(keptFor)
+	wantEqual(f, "pruned after a new seal", f.maintain().Pruned, 1)
 	f.wantClaim(1)
 }
 
@@ -174,18 +147,6 @@ func TestSafePruneQueuesNothingBehindABackupsLocks(t *testing.T) {
 	wantEqual(f, "pruned", f.maintain().Pruned, 3)
 }
 
-func TestSafePruneIgnoresAnOldSnapshot(t *testing.T) {
-	f := stillFixture(t)
-	old := f.snapshot(pgx.RepeatableRead)
-	for range 5 {
-		f.turnRing()
-	}
-	f.enqueueTx(old, numbered(1, ""))
-	wantEqual(f, "the step after it writes, to the current slot", f.maintain().PrunesBlocked, 0)
-	f.must(old.Commit(f.ctx))
-	f.wantClaim(1)
-}
-
 func TestSafePruneGivesWayToAClaimInFlight(t *testing.T) {
 	f := stillFixture(t)
 	f.passThrough()
@@ -202,8 +163,7 @@ func TestSafePruneGivesWayToAClaimInFlight(t *testing.T) {
 	f.complete(job)
 }
 
-// TRUNCATE ignores snapshots. A reader that took its own before it waited for a prune would
-// find the slot empty, and could not see where the unfinished jobs went.
+// Readers and claims that wait for a TRUNCATE find the jobs that were carried out of its slot.
 func TestSafePruneHidesNoJobFromThoseWhoWaitForIt(t *testing.T) {
 	f := stillFixture(t)
 	f.passThrough()

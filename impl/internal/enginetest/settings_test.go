@@ -21,7 +21,7 @@ func TestASettingBindsLaterJobsInAClaimThatWasAlreadyWaiting(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := stillFixture(t)
 			for queue, lock := range map[string]string{
-				"at the gate":         `SELECT braid.close_gate(1)`,
+				"at the gate":         `SELECT braid.close_gate(100)`,
 				"at the queue's lock": `SELECT braid.lock_queue(braid.queue_id('at the queue''s lock'))`,
 			} {
 				holder := f.begin(pgx.ReadCommitted)

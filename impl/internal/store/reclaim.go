@@ -1,28 +1,47 @@
 package store
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 func (s *Store) Rotate(ctx context.Context) (rotated bool, err error) {
 	return stepFor[bool](ctx, s, `SELECT braid.rotate()`)
 }
 
-// PruneCheck is a row of braid.prune_check.
-type PruneCheck struct {
-	Census     *string // nil if the slot is not to be pruned
-	Stragglers []int64
+// SlotState is what a step of reclaiming found, or left.
+type SlotState string
+
+// The answers of braid.seal and braid.prune. With "" there is nothing more to do for now.
+const (
+	SlotKept       SlotState = "kept"
+	SlotSealed     SlotState = "sealed"
+	SlotPruned     SlotState = "pruned"
+	SlotChanged    SlotState = "changed"
+	SlotBlocked    SlotState = "blocked"
+	SlotInSnapshot SlotState = "snapshot"
+	GateBusy       SlotState = "gate"
+)
+
+// Survey returns no slot to carry to unless this one is worth reclaiming, and is not yet sealed.
+func (s *Store) Survey(ctx context.Context, slot int) (sealed bool, carryTo *int, err error) {
+	err = s.step(ctx, `SELECT * FROM braid.survey($1)`, []any{slot}, into(&sealed, &carryTo))
+	return sealed, carryTo, err
 }
 
-func (s *Store) CheckPrune(ctx context.Context, slot int) (check PruneCheck, err error) {
-	err = s.step(ctx, `SELECT * FROM braid.prune_check($1)`, []any{slot}, into(&check.Census, &check.Stragglers))
-	return check, err
+// Carry returns the pack after which to go on, or 0 at the end of the slot.
+func (s *Store) Carry(ctx context.Context, slot, to int, after int64, patience time.Duration) (next int64, blocked bool, err error) {
+	err = s.step(ctx, `SELECT coalesce(next, 0), blocked FROM braid.carry($1, $2, $3, $4)`,
+		[]any{slot, to, after, patience.Milliseconds()}, into(&next, &blocked))
+	return next, blocked, err
 }
 
-func (s *Store) Evacuate(ctx context.Context, slot int, packs []int64) (moved bool, err error) {
-	return stepFor[bool](ctx, s, `SELECT braid.evacuate($1, $2)`, slot, packs)
+func (s *Store) Seal(ctx context.Context, slot int) (SlotState, error) {
+	return stepFor[SlotState](ctx, s, `SELECT coalesce(braid.seal($1), '')`, slot)
 }
 
-func (s *Store) Prune(ctx context.Context, slot int, check PruneCheck) (result string, err error) {
-	return stepFor[string](ctx, s, `SELECT braid.prune($1, $2, $3)`, slot, *check.Census, check.Stragglers)
+func (s *Store) Prune(ctx context.Context, slot int, patience time.Duration) (SlotState, error) {
+	return stepFor[SlotState](ctx, s, `SELECT coalesce(braid.prune($1, $2), '')`, slot, patience.Milliseconds())
 }
 
 func (s *Store) Tidy(ctx context.Context) (more bool, err error) {

@@ -22,12 +22,15 @@ func (s *Store) Migrate(ctx context.Context, logger *slog.Logger) (err error) {
 // Verify checks the schema's version, for a call that has no step to do so.
 func (tx Tx) Verify(ctx context.Context) error { return tx.store.verify(ctx, tx.query) }
 
-// verify checks the schema's version, once in a store's life.
+// verify checks the schema's version, and that a copy is whole, once in a store's life.
 func (s *Store) verify(ctx context.Context, q querier) error {
 	if s.verified.Load() {
 		return nil
 	}
 	err := s.schema.Check(func(sql string, dest ...any) error { return q(ctx, sql, nil, into(dest...)) })
+	if err == nil {
+		err = q(ctx, s.schema.Qualify(`SELECT braid.check_whole()`), nil, nil)
+	}
 	if err == nil {
 		s.verified.Store(true)
 	}

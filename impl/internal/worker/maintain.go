@@ -3,7 +3,6 @@ package worker
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/braid/braid/impl/internal/store"
@@ -12,9 +11,7 @@ import (
 const (
 	dueBatch = 500
 	// maxBatches bounds one pass over one sort of row, so that the other sorts get their turn.
-	maxBatches    = 20
-	ringSlots     = 4
-	evacuateBatch = 500
+	maxBatches = 20
 )
 
 // Maintenance is impl.Maintenance.
@@ -117,52 +114,4 @@ func repeat(ctx context.Context, step func(context.Context) (more bool, err erro
 		}
 	}
 	return nil
-}
-
-// reclaim frees the space of what has ended. Prune leaves a slot alone until all its packs have places.
-func (s *Steps) reclaim(ctx context.Context, m *Maintenance) (err error) {
-	if err := s.store.PlaceAll(ctx); err != nil {
-		return err
-	}
-	if err := s.store.AdoptStrays(ctx); err != nil {
-		return err
-	}
-	if m.Rotated, err = s.store.Rotate(ctx); err != nil {
-		return err
-	}
-	for slot := range ringSlots {
-		result, err := s.prune(ctx, slot)
-		if err != nil {
-			return err
-		}
-		switch result {
-		case "pruned":
-			m.Pruned++
-		case "blocked":
-			m.PrunesBlocked++
-		}
-	}
-	s.telemetry.PrunesBlocked(ctx, m.PrunesBlocked)
-	return repeat(ctx, s.store.Tidy)
-}
-
-func (s *Steps) prune(ctx context.Context, slot int) (result string, err error) {
-	check, err := s.store.CheckPrune(ctx, slot)
-	if err != nil {
-		return "", err
-	}
-	if len(check.Stragglers) > evacuateBatch {
-		for packs := range slices.Chunk(check.Stragglers, evacuateBatch) {
-			if moved, err := s.store.Evacuate(ctx, slot, packs); err != nil || !moved {
-				return "blocked", err
-			}
-		}
-		if check, err = s.store.CheckPrune(ctx, slot); err != nil {
-			return "", err
-		}
-	}
-	if check.Census == nil {
-		return "", nil
-	}
-	return s.store.Prune(ctx, slot, check)
 }

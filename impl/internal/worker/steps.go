@@ -21,9 +21,10 @@ const (
 type Steps struct {
 	store     *store.Store
 	telemetry *telemetry.Telemetry
+	gate      gatePatience
 }
 
-func NewSteps(s *store.Store, t *telemetry.Telemetry) *Steps { return &Steps{s, t} }
+func NewSteps(s *store.Store, t *telemetry.Telemetry) *Steps { return &Steps{store: s, telemetry: t} }
 
 // Claim checks a request, fills in its defaults and takes the jobs.
 func (s *Steps) Claim(ctx context.Context, r store.ClaimRequest) (packs []store.ClaimedPack, err error) {

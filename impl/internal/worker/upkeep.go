@@ -15,7 +15,9 @@ const (
 	minAdvancePause = 20 * time.Millisecond
 	minReclaimPause = 100 * time.Millisecond
 	maxReclaimPause = 5 * time.Second
-	announceEvery   = 30 * time.Second
+	// blockedReclaimPause is short because a dump that begins after a standby's last report is not yet known.
+	blockedReclaimPause = 500 * time.Millisecond
+	announceEvery       = 30 * time.Second
 )
 
 // keepAdvancing rescues and promotes, for every queue of the schema.
@@ -48,13 +50,18 @@ func (w *worker) keepAdvancing(ctx context.Context) {
 func (w *worker) keepReclaiming(ctx context.Context) {
 	calls := w.retrier("rotate and prune")
 	calls.patience = time.Minute
-	var keep time.Duration
-	for sleep(ctx, min(max(keep/6, minReclaimPause), maxReclaimPause), nil) {
-		calls.finish(ctx, func(ctx context.Context) (err error) {
-			if keep, err = w.store.KeepFinished(ctx); err != nil {
+	for pause := minReclaimPause; sleep(ctx, pause, nil); {
+		calls.finish(ctx, func(ctx context.Context) error {
+			keep, err := w.store.KeepFinished(ctx)
+			if err != nil {
 				return err
 			}
-			return w.steps.reclaim(ctx, &Maintenance{})
+			var m Maintenance
+			err = w.steps.reclaim(ctx, &m)
+			if pause = min(max(keep/6, minReclaimPause), maxReclaimPause); m.PrunesBlocked > 0 {
+				pause = min(pause, blockedReclaimPause)
+			}
+			return err
 		})
 	}
 }

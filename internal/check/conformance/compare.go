@@ -211,7 +211,8 @@ func (s *steps) ringMoves(m model.State, mayRotateTo func(slot int) bool) {
 		if mayRotateTo(slot) {
 			s.try("Rotate")(m.RotateTo(at(0), slot))
 		}
-		s.try("PruneCheck")(m.PruneCheck(slot))
+		s.try("Carry")(m.Carry(slot))
+		s.try("Seal")(m.Seal(slot))
 	}
 	if next, pruned, err := m.Prune(); pruned {
 		s.try("Prune")(next, err)

@@ -99,5 +99,5 @@ func funcOf[V any](domain []int, value func(int) V) tlc.Func {
 
 func listing[V any](s model.State, place func(model.Place) V) tlc.Record {
 	l := s.Ring().Listing
-	return tlc.Record{"slot": l.Slot, "seen": setOf(l.Seen, place), "unfinished": setOf(l.Unfinished, place)}
+	return tlc.Record{"slot": l.Slot, "seen": setOf(l.Seen, place)}
 }

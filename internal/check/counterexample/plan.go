@@ -182,7 +182,7 @@ func common(action string, job int64, lease int) ([]traces.Step, bool) {
 		return steps(traces.Step{Do: traces.Discard, Job: job})
 	case "Rotate":
 		return steps(traces.Step{Do: traces.Rotate})
-	case "PruneCheck":
+	case "Carry", "Seal":
 		return steps(traces.Step{Do: traces.PruneCheck})
 	case "Prune", "PruneBlocked":
 		return steps(traces.Step{Do: traces.PruneTruncate})

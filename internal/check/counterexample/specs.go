@@ -165,8 +165,8 @@ func completeTx(p *planner, s step) ([]traces.Step, bool) {
 		return steps(traces.Step{Do: traces.Complete, Job: 1, Lease: 1, Tx: tx})
 	case "Commit", "Rollback":
 		return inTx(s.action, tx)
-	case "Prune":
-		// A slot is pruned only if something in it has ended.
+	case "Carry", "Prune":
+		// A slot is reclaimed only if something in it has ended.
 		p.jobs++
 		return steps(enqueue("", traces.NewJob{Job: p.jobs}), traces.Step{Do: traces.Cancel, Job: p.jobs},
 			traces.Step{Do: traces.Rotate}, traces.Step{Do: traces.Prune})

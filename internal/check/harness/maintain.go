@@ -9,12 +9,8 @@ import (
 	"github.com/braid/braid/traces"
 )
 
-// A survey is what prune's check found in a slot.
-type survey struct {
-	slot       int
-	census     *string
-	stragglers []int64
-}
+// gatePatienceMS is how long the parts of a prune wait for the gate.
+const gatePatienceMS = 100
 
 // maintain runs maintenance, or one part of it. The client offers only the whole,
 // so the parts call the SQL as the client does.
@@ -37,37 +33,39 @@ func (c call) maintain(ctx context.Context, client *impl.Client) {
 		if err := c.sqlStep(ctx, "SELECT braid.rotate()", nil, &rotated); rotated || err != nil {
 			c.record(traces.Op{Op: traces.Rotate}, began, err)
 		}
-	case traces.Prune:
+	default:
 		for slot := range ringSlots {
-			c.truncate(ctx, c.survey(ctx, slot))
-		}
-	case traces.PruneCheck:
-		for slot := range ringSlots {
-			found := c.survey(ctx, slot)
-			c.change(func() { c.surveys[slot] = found })
-		}
-	case traces.PruneTruncate:
-		var surveys [ringSlots]survey
-		c.change(func() { surveys, c.surveys = c.surveys, surveys })
-		for _, s := range surveys {
-			c.truncate(ctx, s)
+			if c.Do != traces.PruneTruncate {
+				c.recordFailure(c.now(), c.seal(ctx, slot))
+			}
+			if c.Do != traces.PruneCheck {
+				c.truncate(ctx, slot)
+			}
 		}
 	}
 }
 
-func (c call) survey(ctx context.Context, slot int) survey {
-	s := survey{slot: slot}
-	began := c.now()
-	c.recordFailure(began, c.sqlStep(ctx, "SELECT * FROM braid.prune_check($1)", []any{slot}, &s.census, &s.stragglers))
-	return s
+// seal first carries away what is unfinished.
+func (c call) seal(ctx context.Context, slot int) error {
+	var to *int
+	if err := c.sqlStep(ctx, "SELECT carry_to FROM braid.survey($1)", []any{slot}, &to); err != nil || to == nil {
+		return err
+	}
+	for after := new(int64); after != nil; {
+		err := c.sqlStep(ctx, "SELECT CASE WHEN NOT blocked THEN next END FROM braid.carry($1, $2, $3, $4)", []any{slot, *to, *after, gatePatienceMS}, &after)
+		if err != nil {
+			return err
+		}
+	}
+	return c.sqlStep(ctx, "SELECT braid.seal($1)", []any{slot}, nil)
 }
 
-func (c call) truncate(ctx context.Context, s survey) {
-	if s.census == nil {
+func (c call) truncate(ctx context.Context, slot int) {
+	op, began := traces.Op{Op: traces.Prune}, c.now()
+	err := c.sqlStep(ctx, "SELECT coalesce(braid.prune($1, $2), '')", []any{slot, gatePatienceMS}, &op.Text)
+	if op.Text == "" && err == nil {
 		return
 	}
-	op, began := traces.Op{Op: traces.Prune}, c.now()
-	err := c.sqlStep(ctx, "SELECT braid.prune($1, $2, $3)", []any{s.slot, s.census, s.stragglers}, &op.Text)
 	if op.Text != "pruned" {
 		op.Result = traces.Refused
 	}

@@ -213,7 +213,8 @@ func (o *Oracle) turnRing(action traces.Action) {
 	}
 	for slot := range ringSlots {
 		if action != traces.PruneTruncate {
-			o.take(o.state.PruneCheck(slot))
+			o.take(o.state.Carry(slot))
+			o.take(o.state.Seal(slot))
 		}
 		if action != traces.PruneCheck {
 			o.state, _, _ = o.state.Prune()

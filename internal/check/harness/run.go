@@ -34,7 +34,6 @@ type run struct {
 	ids     map[int64]int64 // by job number
 	numbers map[int64]int64 // by id
 	applied []traces.Job    // completed by a transaction that committed
-	surveys [ringSlots]survey
 }
 
 // Run empties the database, runs the trace's plan, drains the queues, and

@@ -90,22 +90,21 @@ var All = []Fault{
 		{"in_commit_order", placeOrder, placeOrder + " (a.arrival).lane,"},
 	}},
 	{"prune-drops-unplaced", "SafePrune", "tlc-Placement.PruneDropsUnplaced", []Edit{
-		{"prune_check", "IF v_census.placed < v_census.packs THEN", "IF false THEN"},
+		{"seal", "WHERE g.slot = p_slot) < v_packs THEN", "WHERE false) < 0 THEN"},
 	}},
 	{"prune-without-shard", "SafePrune", "tlc-ShardedPrune.MatchWithoutShard", []Edit{
-		{"prune_check", "FROM braid.ranges g, braid.ended_between(g.slot, g.lane, g.first_seq, g.last_seq) e",
-			`FROM braid.ranges g, LATERAL (
-			   SELECT count(DISTINCT o.lane_seq) AS ended, max(o.ended_at) AS last_ended_at FROM braid.outcomes o
-			   WHERE o.slot = g.slot AND o.lane >> 6 = g.lane >> 6 AND o.lane_seq BETWEEN g.first_seq AND g.last_seq) e`},
+		{"seal", progress, progressInAnyShard},
+		{"carry", progress, progressInAnyShard},
 	}},
 	{"prune-without-recheck", "SafePrune", "tlc-SegmentedStorage.NoSecondCheck", []Edit{
-		{"prune", "IF braid.slot_census(p_slot)::text <> p_census THEN", "IF false THEN"},
+		{"slot_census", "IN SHARE MODE", "IN ACCESS SHARE MODE"},
+		{"prune", "IF braid.slot_census(p_slot) <> v_sealed THEN", "IF false THEN"},
 	}},
 	{"prune-forgets-next-seq", "SafePrune", "", []Edit{
-		{"prune", "published_floor = greatest(", "published_floor = least("},
+		{"seal", "published_floor = greatest(", "published_floor = least("},
 	}},
 	{"receipt-not-carried", "SafePrune", "tlc-SegmentedStorage.ReceiptNotCarried", []Edit{
-		{"carry", "WHERE c.first_seq <= r.last_seq;", "WHERE false;"},
+		{"move_packs", "g.stretch) cut;", "g.stretch) cut WHERE cut.slot = p_slot;"},
 	}},
 	{"sweep-dropped", "NoLoss", "tlc-SegmentedStorage.NoSweep", []Edit{
 		{"sweep", "AND c.token IS NOT NULL", "AND false"},
@@ -123,10 +122,10 @@ var All = []Fault{
 		{"complete_in_tx", "'completed', c.slot);", "'completed', c.slot) ON CONFLICT DO NOTHING;"},
 	}},
 	{"complete-tx-after-prune", "OneOutcome", "", []Edit{
-		{"complete_in_tx", "RAISE SQLSTATE 'BR001' USING MESSAGE = 'the lease is lost';", "RETURN;"},
+		{"find_carried_receipt", "RAISE SQLSTATE 'BR001' USING MESSAGE = 'the lease is lost';", "c.slot := 0;"},
 	}},
-	{"complete-tx-decides-from-absence", "OneOutcome", "tlc-CompleteTx.DecidesFromAbsence", []Edit{
-		{"complete_in_tx", "IN ('repeatable read', 'serializable')", "IN ('')"},
+	{"complete-tx-trusts-old-receipt", "OneOutcome", "tlc-CompleteTx.TrustsOldReceipt", []Edit{
+		{"find_carried_receipt", "IN ('repeatable read', 'serializable')", "IN ('')"},
 	}},
 	{"admin-without-shard", "NoLoss", "tlc-ShardedPrune.LookupWithoutShard", []Edit{
 		{"withdraw", "SELECT f.lane, f.lane_seq, braid.now()", "SELECT c.lane, f.lane_seq, braid.now()"},
@@ -177,3 +176,10 @@ var All = []Fault{
 		{"open_queue", "IF meta.paused THEN", "IF false THEN"},
 	}},
 }
+
+const (
+	progress           = "braid.pack_progress(g, v_since) p"
+	progressInAnyShard = `LATERAL (
+	  SELECT count(*) AS ended, count(DISTINCT o.lane_seq) <= g.last_seq - g.first_seq AS kept FROM braid.outcomes o
+	  WHERE o.slot = g.slot AND o.lane >> 6 = g.lane >> 6 AND o.lane_seq BETWEEN g.first_seq AND g.last_seq) p`
+)

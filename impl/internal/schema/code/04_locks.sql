@@ -1,14 +1,15 @@
 -- Braid's advisory locks, in the order that every transaction takes them.
 -- Keeps: NoDeadlock.  All are held until the transaction ends.
 --
+--   survey       lock_number(3)             only ever tried; lets one process at a time turn or reclaim the ring
+--   slot         slot_lock_number(slot)     shared by CompleteTx, and exclusive while packs are carried from the slot
 --   maintenance  lock_number(1)
 --   gate         lock_number(2)
 --   place lock   place_lock_key(queue id)   only tried by one who holds a later lock
 --   queue        queue_lock_key(queue id)
 --   claim lock   claim_lock_key(lane)       only ever tried
 --
--- Two more stand alone: lock_number(3) keeps two processes from surveying the ring at once and is
--- only tried; lock_number(4) is held for the length of a sequence repair. A producer takes none of the five.
+-- lock_number(4) stands alone, for the length of a sequence repair. A producer takes none of the others.
 
 -- Keeps two schemas of one database out of each other's locks.
 CREATE OR REPLACE FUNCTION braid.lock_space() RETURNS integer LANGUAGE sql IMMUTABLE
@@ -17,6 +18,9 @@ RETURN 'braid.lanes'::regclass::oid::integer;
 -- Far from the small numbers that applications pair with a table's oid.
 CREATE OR REPLACE FUNCTION braid.lock_number(n integer) RETURNS integer LANGUAGE sql IMMUTABLE
 RETURN 1651663200 + n;
+
+CREATE OR REPLACE FUNCTION braid.slot_lock_number(p_slot integer) RETURNS integer LANGUAGE sql IMMUTABLE
+RETURN braid.lock_number(10 + p_slot);
 
 CREATE OR REPLACE FUNCTION braid.lock_key(p_lane bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
 RETURN p_lane # (abs(braid.lock_space()::bigint) << 9);

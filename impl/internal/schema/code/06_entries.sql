@@ -96,7 +96,7 @@ BEGIN ATOMIC
          c.claimed_at, c.expires_at - c.claimed_at, c.has_ties
   FROM unnest(p_lanes, p_firsts, p_lasts, p_receipts, p_tokens)
          WITH ORDINALITY l(lane, first_seq, last_seq, receipt_seq, token, run),
-       -- Prune cuts a receipt that it carries into one per pack.
+       -- Carrying may have cut a receipt in pieces.
        LATERAL (SELECT * FROM braid.receipts c
                 WHERE c.lane = l.lane AND c.last_seq BETWEEN l.first_seq AND l.receipt_seq
                   AND c.first_seq <= l.last_seq AND c.token = l.token

@@ -19,7 +19,7 @@ END;
 
 -- Stamps a slot's strays, as when the trigger was turned off, in the order that they were written.
 -- Action: Adopt.  Keeps: NoLoss.
--- Locks:  the caller holds the survey lock and the gate.
+-- Locks:  the caller holds the survey lock.
 CREATE OR REPLACE FUNCTION braid.adopt(p_slots integer[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -32,7 +32,7 @@ BEGIN
   SELECT braid.lane_group(s.lane), nextval('braid.stamps'), s.xid, transaction_timestamp(), braid.now(), s.lane, s.pack, s.slot FROM stray s;
 END $$;
 
--- Looks for strays among each slot's newest packs. Prune's check finds any that lie deeper.
+-- Looks for strays among each slot's newest packs. Sealing finds any that lie deeper.
 CREATE OR REPLACE FUNCTION braid.adopt_strays() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

@@ -75,7 +75,9 @@ BEGIN
   SELECT array_agg(p.job_id), sum(p.size) INTO v_packs, v_gap FROM parked p WHERE p.size > 1;
   IF v_gap > 0 THEN
     DELETE FROM braid.ranges r WHERE r.pack = ANY (v_packs);
-    DELETE FROM braid.packs p WHERE p.id = ANY (v_packs);
+    -- A plan for any slot would lock all four, and wait for the census of another.
+    EXECUTE 'DELETE FROM braid.packs p WHERE p.slot = $1 AND p.id = ANY ($2)'
+    USING (SELECT r.slot FROM braid.ranges_between(p_lane, p_last, p_last) r), v_packs;
   END IF;
   RETURN coalesce(v_gap, 0);
 END $$;

@@ -1,9 +1,30 @@
+-- A lease's receipt, in whichever slot, where it stays until the transaction ends. It raises as complete_in_tx does.
+CREATE OR REPLACE FUNCTION braid.find_carried_receipt(p_lane bigint, p_seq bigint, p_token bigint) RETURNS braid.receipts
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  c braid.receipts;
+BEGIN
+  PERFORM pg_advisory_xact_lock_shared(braid.lock_space(), braid.slot_lock_number(slot)) FROM generate_series(0, 3) slot;
+  SELECT * INTO c FROM braid.receipt_of(p_lane, p_seq) r WHERE r.token = p_token;
+  IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+    -- Locking a row that was deleted after the snapshot raises 40001.
+    PERFORM FROM braid.receipts r WHERE r.slot = c.slot AND r.lane = p_lane AND r.last_seq = c.last_seq FOR KEY SHARE;
+    IF NOT EXISTS (SELECT FROM braid.lane_cursors l WHERE l.lane = p_lane AND l.claimed_seq >= p_seq) THEN
+      RAISE serialization_failure USING MESSAGE = 'this transaction''s snapshot is too old to see the lease; retry the transaction';
+    END IF;
+  END IF;
+  IF c.lane IS NULL THEN
+    RAISE SQLSTATE 'BR001' USING MESSAGE = 'the lease is lost';
+  END IF;
+  RETURN c;
+END $$;
+
 -- Completes a job in its handler's transaction, or raises an error, which aborts it: 23505 if
 -- another outcome won, BR001 if the receipt is gone, 40001 if the snapshot cannot tell.
 -- The job is named by its id, queue and key, since a read of its pack would set SERIALIZABLE handlers against producers.
 -- Action: CompleteTx.
--- Locks:  one slot's receipts, shared, so that no prune can remove the outcome that would beat this one.
---         Reading through the parent table would lock, and so pin, all four.
+-- Locks:  its slot's, shared, so that the receipt is not carried to where this outcome would meet no rival.
+--         Reading through the parent table would lock, and so pin, all four slots' receipts.
 -- Runs:   in the caller's transaction, at any isolation level.
 CREATE OR REPLACE FUNCTION braid.complete_in_tx(
   p_slot integer, p_lane bigint, p_seq bigint, p_receipt bigint, p_token bigint,
@@ -11,27 +32,18 @@ CREATE OR REPLACE FUNCTION braid.complete_in_tx(
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-  c braid.receipts;
+  v_locked boolean := pg_advisory_xact_lock_shared(braid.lock_space(), braid.slot_lock_number(p_slot)) IS NULL;
+  c        braid.receipts;
 BEGIN
+  -- An old snapshot still sees a receipt that has been carried away, but with an xmax.
   CASE p_slot
-    WHEN 0 THEN SELECT * INTO c FROM braid.receipts_0 r WHERE r.lane = p_lane AND r.last_seq = p_receipt;
-    WHEN 1 THEN SELECT * INTO c FROM braid.receipts_1 r WHERE r.lane = p_lane AND r.last_seq = p_receipt;
-    WHEN 2 THEN SELECT * INTO c FROM braid.receipts_2 r WHERE r.lane = p_lane AND r.last_seq = p_receipt;
-    ELSE SELECT * INTO c FROM braid.receipts_3 r WHERE r.lane = p_lane AND r.last_seq = p_receipt;
+    WHEN 0 THEN SELECT * INTO c FROM braid.receipts_0 r WHERE r.lane = p_lane AND r.last_seq = p_receipt AND r.xmax = 0;
+    WHEN 1 THEN SELECT * INTO c FROM braid.receipts_1 r WHERE r.lane = p_lane AND r.last_seq = p_receipt AND r.xmax = 0;
+    WHEN 2 THEN SELECT * INTO c FROM braid.receipts_2 r WHERE r.lane = p_lane AND r.last_seq = p_receipt AND r.xmax = 0;
+    ELSE SELECT * INTO c FROM braid.receipts_3 r WHERE r.lane = p_lane AND r.last_seq = p_receipt AND r.xmax = 0;
   END CASE;
   IF (c.token = p_token AND c.first_seq <= p_seq) IS NOT TRUE THEN
-    LOCK TABLE braid.receipts IN ACCESS SHARE MODE; -- before the next snapshot is taken
-    SELECT * INTO c FROM braid.receipt_of(p_lane, p_seq) r WHERE r.token = p_token;
-    IF NOT FOUND THEN
-      -- pg_class is read through the snapshot; pg_relation_filenode is not.
-      IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') AND (
-           NOT EXISTS (SELECT FROM braid.lane_cursors l WHERE l.lane = p_lane AND l.claimed_seq >= p_seq)
-           OR EXISTS (SELECT FROM pg_partition_tree('braid.receipts') t JOIN pg_class k ON k.oid = t.relid
-                      WHERE t.isleaf AND k.relfilenode <> pg_relation_filenode(k.oid))) THEN
-        RAISE serialization_failure USING MESSAGE = 'this transaction''s snapshot is too old to see the lease; retry the transaction';
-      END IF;
-      RAISE SQLSTATE 'BR001' USING MESSAGE = 'the lease is lost';
-    END IF;
+    c := braid.find_carried_receipt(p_lane, p_seq, p_token);
   END IF;
 
   INSERT INTO braid.outcomes (lane, lane_seq, ended_at, outcome, slot) VALUES (p_lane, p_seq, braid.now(), 'completed', c.slot);

@@ -38,8 +38,7 @@ BEGIN ATOMIC
     SELECT 'slot', '', 0, r.slot, h.virtualtransaction, h.pid FROM resting r, unnest(braid.ring_tables()) t, held h
     WHERE h.relation = ('braid.' || t || '_' || r.slot::text)::regclass
     UNION
-    SELECT 'backup', '', 0, r.slot, '', a.pid FROM resting r, pg_stat_activity a
-    WHERE a.datname = current_database() AND a.application_name LIKE 'pg_dump%')
+    SELECT 'backup', '', 0, h.slot, h.oldest::text, h.pid FROM braid.snapshot_holders() h)
   SELECT n.what, n.queue, braid.lane_priority(n.lane), braid.lane_shard(n.lane), n.slot, n.transaction,
          coalesce(n.pid, 0), coalesce(a.application_name, ''), coalesce(a.state, '')
   FROM named n LEFT JOIN pg_stat_activity a ON a.pid = n.pid ORDER BY 1, 2, 3, 4, 5, 7;

@@ -7,8 +7,8 @@ RETURNS TABLE (grant_name text, id oid, kind text, name text, target text, privi
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT g.name, o.id, o.kind, o.name, replace(o.kind, 'VIEW', 'TABLE') || ' ' || o.address, p.privilege
   FROM braid.schema_objects() o
-  JOIN (VALUES ('enqueue',   '{schema_version,oldest_client,open_step,enqueue,enqueue_job,enqueue_packs}'::text[]),
-               ('callbacks', '{schema_version,oldest_client,open_step,answer_callback}'),
+  JOIN (VALUES ('enqueue',   '{schema_version,oldest_client,check_whole,open_step,enqueue,enqueue_job,enqueue_packs}'::text[]),
+               ('callbacks', '{schema_version,oldest_client,check_whole,open_step,answer_callback}'),
                ('work',      NULL)) g(name, functions)
     ON g.functions IS NULL OR (o.kind = 'FUNCTION' AND o.name = ANY (g.functions)),
   unnest(CASE o.kind WHEN 'FUNCTION' THEN '{EXECUTE}'::text[]

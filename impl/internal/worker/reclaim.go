@@ -1,0 +1,115 @@
+package worker
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/braid/braid/impl/internal/store"
+)
+
+const (
+	ringSlots = 4
+	// maxCarrying bounds one pass over a large backlog, so that the ring goes on turning.
+	maxCarrying = 10 * time.Second
+	// A seal is followed by a few tries, since the statements that were running beside it have older snapshots.
+	triesAfterSeal, pauseAfterSeal = 5, 10 * time.Millisecond
+
+	minGatePatience, maxGatePatience = 25 * time.Millisecond, time.Second
+	missesPerDoubling                = 8
+)
+
+// gatePatience is how long to wait for the gate, with claims queued behind. It grows where
+// steps are slower than that, or nothing would ever be reclaimed.
+type gatePatience struct{ misses atomic.Int32 }
+
+func (g *gatePatience) get() time.Duration {
+	return min(minGatePatience<<min(g.misses.Load()/missesPerDoubling, 8), maxGatePatience)
+}
+
+func (g *gatePatience) record(missed bool) {
+	if missed {
+		g.misses.Add(1)
+	} else {
+		g.misses.Store(0)
+	}
+}
+
+// reclaim frees the space of what has ended. A slot is left alone until all its packs have places.
+func (s *Steps) reclaim(ctx context.Context, m *Maintenance) (err error) {
+	if err := s.store.PlaceAll(ctx); err != nil {
+		return err
+	}
+	if err := s.store.AdoptStrays(ctx); err != nil {
+		return err
+	}
+	if m.Rotated, err = s.store.Rotate(ctx); err != nil {
+		return err
+	}
+	for slot := range ringSlots {
+		state, err := s.reclaimSlot(ctx, slot)
+		if err != nil {
+			return err
+		}
+		switch state {
+		case store.SlotPruned:
+			m.Pruned++
+		case store.SlotBlocked, store.SlotInSnapshot, store.GateBusy:
+			m.PrunesBlocked++
+		case store.SlotKept, store.SlotSealed, store.SlotChanged:
+		}
+	}
+	s.telemetry.PrunesBlocked(ctx, m.PrunesBlocked)
+	return repeat(ctx, s.store.Tidy)
+}
+
+func (s *Steps) reclaimSlot(ctx context.Context, slot int) (store.SlotState, error) {
+	sealed, carryTo, err := s.store.Survey(ctx, slot)
+	if err != nil || !sealed && carryTo == nil {
+		return "", err
+	}
+	if sealed {
+		return s.prune(ctx, slot)
+	}
+	state, err := s.store.Seal(ctx, slot)
+	if err == nil && state == store.SlotKept {
+		state, err = s.carryAndSeal(ctx, slot, *carryTo)
+	}
+	if err != nil || state != store.SlotSealed {
+		return state, err
+	}
+	for try := 1; ; try++ {
+		state, err = s.prune(ctx, slot)
+		if err != nil || state != store.SlotInSnapshot || try == triesAfterSeal || !sleep(ctx, pauseAfterSeal, nil) {
+			return state, err
+		}
+	}
+}
+
+// carryAndSeal rests after each step for as long as it took, which leaves claims half of the time or more.
+func (s *Steps) carryAndSeal(ctx context.Context, slot, to int) (store.SlotState, error) {
+	until := time.Now().Add(maxCarrying)
+	for after, blocked := int64(0), false; time.Now().Before(until); {
+		began := time.Now()
+		var err error
+		if after, blocked, err = s.store.Carry(ctx, slot, to, after, s.gate.get()); err != nil {
+			return "", err
+		}
+		if s.gate.record(blocked); blocked {
+			return store.SlotBlocked, nil
+		}
+		if after == 0 {
+			return s.store.Seal(ctx, slot)
+		}
+		sleep(ctx, time.Since(began), nil)
+	}
+	return store.SlotKept, nil
+}
+
+func (s *Steps) prune(ctx context.Context, slot int) (store.SlotState, error) {
+	state, err := s.store.Prune(ctx, slot, s.gate.get())
+	if state == store.GateBusy || state == store.SlotPruned {
+		s.gate.record(state == store.GateBusy)
+	}
+	return state, err
+}
