@@ -1,7 +1,6 @@
 package model
 
 import (
-	"cmp"
 	"slices"
 	"time"
 )
@@ -24,9 +23,10 @@ func (s State) Claim(env Env, queue string, limit int, lease time.Duration) (Sta
 		d.applyReleases(queue)
 		d.place(queue)
 		// What one lane gives up may lift the barrier from another, so go round again.
-		for moved := true; moved; {
+		lanes := d.chooseLanes(queue)
+		for moved := true; moved; lanes = d.LanesByTurn(d.Now, queue) {
 			moved = false
-			for _, l := range d.LanesByTurn(d.Now, queue) {
+			for _, l := range lanes {
 				for len(got) < limit && d.claimable(l) {
 					got, moved = append(got, d.claimHead(l, lease)...), true
 				}
@@ -47,39 +47,6 @@ func (s State) ClaimHead(env Env, l Lane, lease time.Duration) (State, []Claimed
 	})
 }
 
-// LanesByTurn returns a queue's lanes that have placed work, in the order that a claim
-// tries them (NoStarvation). The current width plays no part (Drains).
-func (s State) LanesByTurn(now time.Time, queue string) []Lane {
-	q := s.Queue(queue)
-	var heads []Entry
-	for l := range s.lastPlaces {
-		if head, ok := s.head(l); ok && l.Queue == queue {
-			heads = append(heads, head)
-		}
-	}
-	rank := func(e Entry) int {
-		if e.isRelease() {
-			return 0 // its jobs have reached the head of a lane once already
-		}
-		return q.aged(e.Priority, now.Sub(e.Published))
-	}
-	slices.SortFunc(heads, func(a, b Entry) int {
-		return cmp.Or(cmp.Compare(rank(a), rank(b)), a.Published.Compare(b.Published), a.compare(b.Place))
-	})
-	lanes := make([]Lane, len(heads))
-	for i, head := range heads {
-		lanes[i] = head.Lane
-	}
-	return lanes
-}
-
-func (q Queue) aged(priority int, waited time.Duration) int {
-	if q.Aging == 0 || waited < 0 {
-		return priority
-	}
-	return max(topPriority, priority-int(waited/q.Aging))
-}
-
 // head returns a lane's first live entry past the cursor, stepping over gaps.
 func (s State) head(l Lane) (Entry, bool) {
 	cursor := s.Cursor(l)
@@ -93,7 +60,7 @@ func (s State) head(l Lane) (Entry, bool) {
 
 func (s State) claimable(l Lane) bool {
 	head, ok := s.head(l)
-	return ok && !s.held(head)
+	return ok && !s.held(head) && !s.behindLines(l)
 }
 
 // held is the width barrier (KeyOrder): an entry that was placed earlier, and routed

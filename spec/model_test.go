@@ -13,7 +13,7 @@ import (
 
 // modelled is the configs whose graphs are compared with the model's.
 var modelled = []string{
-	"SegmentedStorage.TwoJobs", "SegmentedStorage.Ring", "ShardedPrune.TwoJobs", "LaneChoice.FourLanes",
+	"SegmentedStorage.TwoJobs", "SegmentedStorage.Ring", "ShardedPrune.TwoJobs", "LaneChoice.BusyKeys",
 	"KeyOrder.TwoJobs", "KeyOrder.ThreeJobs", "StrictKeys.OneKey", "StrictKeys.Toggles",
 }
 

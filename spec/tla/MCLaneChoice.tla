@@ -3,4 +3,6 @@
 EXTENDS LaneChoice
 
 TurnWithoutAging(i) == heads[i][1] * Len(heads) + i
+Never == FALSE
+OnlyWithBacklog == ReleaseLane \in Range(heads) /\ Challenged /\ Priority(Best) > 1
 =============================================================================

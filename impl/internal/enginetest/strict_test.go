@@ -200,8 +200,8 @@ func TestStrictKeysAReleasedJobGoesAheadOfTheBacklog(t *testing.T) {
 	f := strictFixture(t)
 	f.enqueue(numberedRange(1, 2, "a")...)
 	first := f.wantClaim(1)[0]
-	f.enqueue(numbered(4, "b"), atPriority(1, numbered(3, "")))
-	f.passTime(time.Hour)
+	f.enqueue(numbered(3, "b"), numbered(4, ""))
+	f.passTime(time.Minute - time.Microsecond)
 	f.complete(first)
 	f.wantClaim(2, 3, 4)
 }

@@ -46,6 +46,11 @@ func Plan(c tlc.Config, t tlc.Trace) ([]traces.Step, error) {
 	if !ok {
 		return nil, fmt.Errorf("%s has no translation into plans", c.Spec)
 	}
+	if c.Spec == "LaneChoice" && t.Loop > 0 {
+		// A correct engine may pass a lane over once, so the plan goes round twice.
+		closing := []tlc.Step{{Action: t.LoopAction, State: t.Steps[t.Loop-1].State}}
+		t.Steps = slices.Concat(t.Steps, closing, t.Steps[t.Loop:], closing)
+	}
 	p := &planner{constants: constants}
 	var plan []traces.Step
 	var before tlc.Record
@@ -69,6 +74,7 @@ func Plan(c tlc.Config, t tlc.Trace) ([]traces.Step, error) {
 type planner struct {
 	constants tlc.Record
 	jobs      int64 // enqueued so far, where the spec does not number them
+	released  int64 // of those, how many have handed on their key
 	txs       int
 	slot      int // that was written last
 }

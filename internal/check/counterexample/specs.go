@@ -82,18 +82,26 @@ func shardedPrune(_ *planner, s step) ([]traces.Step, bool) {
 	return common(s.action, s.first("state"), 0)
 }
 
+// The first jobs are the line of one busy key. The rest have no key, so the configs have one shard.
 func laneChoice(p *planner, s step) ([]traces.Step, bool) {
-	const agingSeconds = 60
-	switch width := len(p.constants.Ints("Shards")); s.action {
+	const agingSeconds, lineLength = 60, 6
+	switch s.action {
 	case "Initial":
-		return steps(setShards(width))
+		var line []traces.NewJob
+		for ; p.jobs < lineLength; p.jobs++ {
+			line = append(line, traces.NewJob{Job: p.jobs + 1, Key: "busy"})
+		}
+		return steps(traces.Step{Do: traces.SetQueue, Queue: queue, Strict: true}, enqueue("", line...),
+			traces.Step{Do: traces.Claim, Queue: queue, Max: lineLength, Seconds: leaseSeconds})
+	case "Release":
+		p.released++
+		return steps(traces.Step{Do: traces.Complete, Job: p.released}, tick(1))
 	case "Age":
 		return steps(tick(agingSeconds))
 	case "Enqueue":
 		p.jobs++
 		lane, _ := s.gained("heads").(tlc.Seq)
-		job := traces.NewJob{Job: p.jobs, Priority: number(lane[0]), Key: conformance.KeyLike(number(lane[1]), []int{width})}
-		return steps(enqueue("", job), tick(1))
+		return steps(enqueue("", traces.NewJob{Job: p.jobs, Priority: number(lane[0])}), tick(1))
 	}
 	return common(s.action, 0, 0)
 }

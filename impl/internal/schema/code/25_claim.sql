@@ -52,29 +52,13 @@ BEGIN
     END IF;
   -- Looked at again under the lock: a strict claim may have parked jobs meanwhile.
   ELSIF EXISTS (SELECT FROM braid.key_holders h WHERE h.queue_id = p_queue_id) THEN
-    is_open := CASE WHEN v_exclusive AND NOT EXISTS (SELECT FROM braid.queue_meta m WHERE m.queue = p_queue AND m.strict)
-                    THEN NOT braid.dissolve_lines(p_queue_id) ELSE false END;
+    is_open := false;
+    IF v_exclusive AND NOT EXISTS (SELECT FROM braid.queue_meta m WHERE m.queue = p_queue AND m.strict) THEN
+      is_open := NOT braid.dissolve_lines(p_queue_id);
+      PERFORM braid.mark_lines(p_queue_id);
+    END IF;
     again_us := CASE WHEN is_open THEN again_us ELSE 0 END;
   END IF;
-END $$;
-
--- The lanes that have work, in the order that a claim tries them: the release lane; then by aged priority, by the
--- age of their heads, by priority, and by how few turns they have had in this claim. One lane needs no choosing.
--- Keeps: NoStarvation, Drains: it looks at every lane that exists, whatever the width is now.
-CREATE OR REPLACE FUNCTION braid.choose_lanes(p_queue_id bigint, p_aging interval, p_now timestamptz, p_turns bigint[]) RETURNS bigint[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  v_lanes bigint[] := ARRAY(SELECT l.lane FROM braid.lanes l WHERE l.lane BETWEEN p_queue_id AND p_queue_id + 511 LIMIT 2);
-BEGIN
-  IF cardinality(v_lanes) < 2 THEN
-    RETURN v_lanes;
-  END IF;
-  RETURN ARRAY(
-    SELECT h.lane FROM braid.lane_heads h WHERE h.lane BETWEEN p_queue_id AND p_queue_id + 511
-    ORDER BY h.lane <> p_queue_id,
-             greatest(1, braid.lane_priority(h.lane) - greatest(0, floor(
-               date_part('epoch', p_now - h.published_at) / date_part('epoch', coalesce(p_aging, '60 seconds'))))),
-             h.published_at, braid.lane_priority(h.lane), coalesce(cardinality(array_positions(p_turns, h.lane)), 0), h.lane);
 END $$;
 
 -- The row type of a claim's answer: a pack that it took jobs from, those from first_seq to last_seq less the skipped.
@@ -103,7 +87,7 @@ DECLARE
   v_held     boolean;
   v_before   integer;
   v_ahead    integer;
-  v_turns    bigint[];
+  v_turns    bigint[]; -- null in the first round
   v_turn_end integer;
   v_last     braid.claimed_pack;
 BEGIN
@@ -118,7 +102,7 @@ BEGIN
     FOREACH v_lane IN ARRAY braid.choose_lanes(v_queue_id, v_meta.aging, v_now, v_turns) LOOP
       IF NOT pg_try_advisory_xact_lock(braid.claim_lock_key(v_lane)) THEN
         v_last.again_us := 2000;
-        -- What waits in the release lane is older than the rest of its key.
+        -- The lanes after it may have later jobs of its keys.
         EXIT rounds WHEN v_lane = v_queue_id;
         CONTINUE;
       END IF;
@@ -159,6 +143,7 @@ BEGIN
       v_held := v_held OR v_run.stop = 'held';
     END LOOP;
     EXIT WHEN NOT v_held;
+    v_turns := coalesce(v_turns, '{}');
     IF v_taken + v_passed = v_before THEN
       v_last.again_us := 2000;
       EXIT;
