@@ -28,20 +28,7 @@ BEGIN
   PERFORM braid.lock_maintenance();
   PERFORM braid.enter_gate();
   v_now := braid.now();
-  IF p_step = 'rescue' THEN
-    v_rows := ARRAY(SELECT l.ctid FROM braid.leases l WHERE l.expires_at <= v_now
-                    ORDER BY l.expires_at, l.lane, l.lane_seq OFFSET p_skip LIMIT p_limit FOR UPDATE SKIP LOCKED);
-  ELSIF p_step = 'answer' THEN
-    v_rows := ARRAY(SELECT d.row FROM braid.callbacks c,
-                           LATERAL (SELECT d.ctid AS row FROM braid.deferred_jobs d
-                                    WHERE d.id = c.job_id AND d.callback = c.token AND (d.fault IS NULL OR d.run_at <= v_now)
-                                    FOR UPDATE SKIP LOCKED) d
-                    WHERE c.answer IS NOT NULL ORDER BY c.job_id OFFSET p_skip LIMIT p_limit);
-  ELSE
-    v_rows := ARRAY(SELECT d.ctid FROM braid.deferred_jobs d
-                    WHERE d.state = CASE p_step WHEN 'promote' THEN 'scheduled' ELSE 'waiting' END AND d.run_at <= v_now
-                    ORDER BY d.run_at, d.id OFFSET p_skip LIMIT p_limit FOR UPDATE SKIP LOCKED);
-  END IF;
+  v_rows := braid.next_due(p_step, v_now, p_limit, p_skip);
   seen := cardinality(v_rows);
   skipped := false;
   IF seen = 0 THEN
