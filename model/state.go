@@ -146,6 +146,9 @@ type State struct {
 	line     []JobID // the blocked jobs, in the order they were parked
 	releases []JobID // jobs that are to give up their keys at the next Release
 
+	owedTurns map[string]bool // by queue
+	lineEnds  map[Lane]int64  // by queue and priority, a place in the release lane
+
 	fingerprints map[string]JobID
 }
 
@@ -155,6 +158,7 @@ func New(slots int) State {
 		queues: map[string]Queue{}, jobs: map[JobID]Job{}, txs: map[TxID]Tx{},
 		lastPlaces: map[Lane]int64{}, floors: map[Lane]int64{},
 		holders: map[queueKey]JobID{}, fingerprints: map[string]JobID{},
+		owedTurns: map[string]bool{}, lineEnds: map[Lane]int64{},
 		ring: Ring{Slots: slots, KeepFinished: defaultKeepFinished},
 	}
 }
@@ -206,6 +210,7 @@ func (s State) step(env Env, change func(*draft)) (State, error) {
 	d.holders, d.fingerprints = maps.Clone(s.holders), maps.Clone(s.fingerprints)
 	d.entries, d.arrivals = slices.Clone(s.entries), slices.Clone(s.arrivals)
 	d.line, d.releases = slices.Clone(s.line), slices.Clone(s.releases)
+	d.owedTurns, d.lineEnds = maps.Clone(s.owedTurns), maps.Clone(s.lineEnds)
 	change(&d)
 	d.handOn()
 	if d.err != nil {

@@ -129,6 +129,7 @@ func (d *draft) dissolveLines(queue string) {
 			d.unblock(j)
 		}
 	}
+	d.markLines(queue)
 }
 
 // unblock needs no stamp, since the queue's lock orders the release lane.

@@ -60,8 +60,9 @@ Redrive(j) == state[j] = "dead" /\ Enter(j)
 -----------------------------------------------------------------------------
 (* Claim *)
 
-\* The release lane goes first.
-Heads == IF released # <<>> THEN {Head(released)} ELSE IF lane # <<>> THEN {Head(lane)} ELSE {}
+\* A line that was let go is older than the rest of its key. Otherwise either lane may go: see LaneChoice.
+LineLetGo == \E j \in Range(released) : holder[Key(j)] # j
+Heads == {Head(l) : l \in (IF LineLetGo THEN {released} ELSE {lane, released}) \ {<<>>}}
 NoHolders == \A k \in Keys : holder[k] = None
 Admitted(j) == IF strict THEN holder[Key(j)] \in {None, j} ELSE NoHolders
 Leave(j) == lane' = Without(lane, j) /\ released' = Without(released, j)

@@ -132,7 +132,7 @@ func (e *explainer) inLane() {
 	}
 	lane := fmt.Sprintf("its lane (shard %d, priority %d)", e.job.Shard, e.job.Priority)
 	if e.Released {
-		lane = "the release lane, which is claimed first"
+		lane = "the release lane, which goes before the backlog"
 	}
 	cause, text, remedy := "next", "It is at the head of "+lane+".", ""
 	if e.Ahead > 0 {

@@ -28,14 +28,14 @@ func newStrict(c tlc.Record) world {
 
 func (w strict) moves() []move {
 	s := steps{with: func(m model.State) world { next := w; next.State = placed(m); return next }}
-	// Entries of the ordinary lane are dated long ago, so that aging favours them.
 	old, now, q := at(-late), at(0), w.Queue(queue)
 	if next := w; w.enqueued < len(w.jobs) {
 		next.enqueued++
 		next.State = placed(must(drop(w.Enqueue(old, model.Job{ID: jobID(next.enqueued), Queue: queue, Key: onlyKey, MaxAttempts: math.MaxInt}))))
 		s.add("Enqueue", next)
 	}
-	w.claimMoves(&s)
+	w.claimMoves(&s, lane(0))
+	w.claimMoves(&s, model.ReleaseLane(queue))
 	for _, j := range w.jobs {
 		held := running(w.State, j)
 		s.try("Promote")(w.Promote(old, jobID(j)))
@@ -64,21 +64,19 @@ func (w strict) moves() []move {
 	return s.list
 }
 
-func (w strict) claimMoves(s *steps) {
-	lanes := w.LanesByTurn(at(0).Now, queue)
-	if len(lanes) == 0 {
-		return
-	}
-	m, got, err := w.ClaimHead(at(-2*late), lanes[0], lease)
+func (w strict) claimMoves(s *steps, l model.Lane) {
+	m, got, err := w.ClaimHead(at(-2*late), l, lease)
 	next := w
 	switch {
 	case err != nil:
 	case len(got) > 0:
-		s.try("Claim")(m, nil)
+		if w.parking == 0 {
+			s.try("Claim")(m, nil)
+		}
 	case w.parking == 0:
 		next.parking = int(m.Line()[len(m.Line())-1])
 		s.add("FindHeld", next)
-	default:
+	case w.parking == int(m.Line()[len(m.Line())-1]):
 		next.State, next.parking = m, 0
 		s.add("Park", next)
 	}

@@ -66,7 +66,19 @@ var All = []Fault{
 		{"claim", "v_ahead := 0;", "CONTINUE WHEN braid.lane_shard(v_lane) >= coalesce(v_meta.enqueue_shards, 1); v_ahead := 0;"},
 	}},
 	{"aging-dropped", "NoStarvation", "tlc-LaneChoice.NoAging", []Edit{
-		{"choose_lanes", "date_part('epoch', p_now - h.published_at) /", "0 /"},
+		{"choose_lanes", "p_now - h.published_at", "'0'"},
+	}},
+	{"release-lane-first", "NoStarvation", "tlc-LaneChoice.ReleaseLaneFirst", []Edit{
+		{"choose_lanes", "THEN 1.5", "THEN 0"},
+	}},
+	{"release-lane-never-ages", "NoStarvation", "tlc-LaneChoice.ReleaseLaneNeverAges", []Edit{
+		{"before_release_lane", "p_now - h.published_at", "'0'"},
+	}},
+	{"release-lane-has-no-turn", "NoStarvation", "tlc-LaneChoice.NoTurns", []Edit{
+		{"take_turn", "% 2 = 1", "< 0"},
+	}},
+	{"agenda-out-of-order", "KeyOrder", "burst-falls-due", []Edit{
+		{"extend_agenda", "+ low / 100", "- low / 100"},
 	}},
 	{"lowest-shard-first", "NoStarvation", "tlc-ShardedPrune.LowestShardFirst", []Edit{
 		{"choose_lanes", "h.published_at, braid.lane_priority(h.lane),", "braid.lane_priority(h.lane),"},
@@ -148,8 +160,8 @@ var All = []Fault{
 	{"line-released-backwards", "KeyOrder", "tlc-StrictKeys.ReleaseNewestFirst", []Edit{
 		{"release_keys", "ORDER BY f.stamp LIMIT 1", "ORDER BY f.stamp DESC LIMIT 1"},
 	}},
-	{"release-lane-waits", "KeyOrder", "", []Edit{
-		{"choose_lanes", "ORDER BY h.lane <> p_queue_id,", "ORDER BY h.lane = p_queue_id,"},
+	{"release-lane-waits", "KeyOrder", "strict-off-with-an-old-backlog", []Edit{
+		{"open_queue", "PERFORM braid.mark_lines(p_queue_id);", ""},
 	}},
 	{"half-a-line", "KeyOrder", "strict-toggled-with-half-a-line", []Edit{
 		{"dissolve_lines", "PERFORM braid.gather_lines(p_queue_id);", ""},
