@@ -11,7 +11,8 @@ SELECT NULL::timestamptz AS at, NULL::bigint AS lane, NULL::bigint AS id, NULL::
 CREATE OR REPLACE FUNCTION braid.list_due(p_step text, p_now timestamptz, p_after braid.agenda, p_most integer)
 RETURNS SETOF braid.due_row LANGUAGE sql STABLE
 BEGIN ATOMIC
-  (SELECT d.run_at, 0::bigint, d.id, hashtextextended(d.queue, (d.job).priority) FROM braid.deferred_jobs d
+  (SELECT d.run_at, 0::bigint, d.id, hashtextextended(d.queue, coalesce((d.job).priority, 0))
+   FROM braid.deferred_jobs d
    WHERE p_step IN ('promote', 'expire') AND d.state = CASE p_step WHEN 'promote' THEN 'scheduled' ELSE 'waiting' END
      AND (d.run_at, d.id) > (coalesce(p_after.last_at, '-infinity'), coalesce(p_after.last_id, 0)) AND d.run_at <= p_now
    ORDER BY d.run_at, d.id LIMIT p_most)
@@ -84,13 +85,14 @@ DECLARE
   v_ids   bigint[];
   t       record;
 BEGIN
-  IF (SELECT count(*) FROM braid.list_due(p_step, p_now, v_end, c_few)) = c_few THEN
+  SELECT array_agg(d.lane), array_agg(d.id) INTO v_lanes, v_ids FROM braid.list_due(p_step, p_now, v_end, c_few) d;
+  IF cardinality(v_ids) = c_few THEN
     PERFORM braid.extend_agenda(p_step, p_now, v_end);
     v_end := braid.agenda_end(p_step);
   END IF;
 
   IF v_end.turn IS NOT NULL THEN
-    -- A row that is before all that its flow has on the agenda needs no turn. It fell due since, or was committed late.
+    -- A row that is before all that its flow has on the agenda needs no turn. It was committed late, or fell due since.
     SELECT array_agg(d.lane), array_agg(d.id) INTO v_lanes, v_ids
     FROM (SELECT * FROM braid.list_due(p_step, p_now, NULL, 20) UNION ALL SELECT * FROM braid.list_due(p_step, p_now, v_end, c_few)) d
     WHERE (SELECT (a.first_at, a.ids[1]) <= (d.at, d.id) FROM braid.agenda a WHERE a.flow = d.flow AND a.step = p_step
@@ -98,19 +100,17 @@ BEGIN
     v_rows := braid.lock_due(p_step, p_now, v_lanes, v_ids, v_want);
 
     FOR t IN SELECT a.ctid AS row, a.last_lane, a.ids FROM braid.agenda a WHERE a.step = p_step ORDER BY a.turn, a.flow LOOP
-      EXIT WHEN cardinality(v_rows) = v_want;
       v_found := braid.lock_due(p_step, p_now, array_fill(t.last_lane, ARRAY[cardinality(t.ids)]), t.ids, v_want - cardinality(v_rows));
       v_rows := v_rows || v_found;
-      -- Rows that are taken one at a time may be skipped, and must then be in the same place for the next call.
-      IF v_found = '{}' OR p_limit > 1 AND (cardinality(v_rows) < v_want OR cardinality(v_found) = cardinality(t.ids)) THEN
+      -- A row that is taken alone may be skipped, and must then be in the same place for the next call.
+      IF cardinality(v_rows) < v_want AND (p_limit > 1 OR v_found = '{}') OR p_limit > 1 AND cardinality(v_found) = cardinality(t.ids) THEN
         DELETE FROM braid.agenda a WHERE a.ctid = t.row;
       END IF;
+      IF cardinality(v_rows) = v_want THEN
+        RETURN v_rows[p_skip + 1:];
+      END IF;
     END LOOP;
-  END IF;
-
-  IF cardinality(v_rows) < v_want THEN
     SELECT array_agg(d.lane), array_agg(d.id) INTO v_lanes, v_ids FROM braid.list_due(p_step, p_now, NULL, p_skip + c_few) d;
-    v_rows := v_rows || braid.lock_due(p_step, p_now, v_lanes, v_ids, v_want - cardinality(v_rows));
   END IF;
-  RETURN v_rows[p_skip + 1:];
+  RETURN (v_rows || braid.lock_due(p_step, p_now, v_lanes, v_ids, v_want - cardinality(v_rows)))[p_skip + 1:];
 END $$;

@@ -8,8 +8,8 @@ DECLARE
   v_jobs braid.job_record[];
   v_ids  bigint[];
 BEGIN
-  WITH due AS (DELETE FROM braid.deferred_jobs d WHERE d.ctid = ANY (p_rows) RETURNING d.*)
-  SELECT array_agg(d.job ORDER BY d.run_at, d.id), array_agg(d.id ORDER BY d.run_at, d.id) INTO v_jobs, v_ids FROM due d;
+  WITH due AS (DELETE FROM braid.deferred_jobs d WHERE d.ctid = ANY (p_rows) RETURNING d.job, d.run_at, d.id)
+  SELECT array_agg(d.job), array_agg(d.id) INTO v_jobs, v_ids FROM (SELECT * FROM due ORDER BY due.run_at, due.id) d;
   PERFORM braid.reenter(v_jobs, 'width');
   RETURN v_ids;
 END $$;
