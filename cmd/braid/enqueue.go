@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -90,7 +89,7 @@ func (f *enqueueFlags) newJob(cmd *cobra.Command, args []string) (job impl.NewJo
 		return job, usagef("--key-field needs a name")
 	}
 	if cmd.Flags().Changed("run-at") {
-		if job.RunAt, err = time.Parse(time.RFC3339, f.runAt); err != nil {
+		if job.RunAt, err = parseRunAt(f.runAt); err != nil {
 			return job, usagef("--run-at must be a time with its zone, such as 2030-01-31T09:00:00Z, not %q", f.runAt)
 		}
 	}

@@ -2,7 +2,6 @@ package producer
 
 import (
 	"cmp"
-	"encoding/json"
 	"hash/maphash"
 	"maps"
 	"time"
@@ -72,7 +71,7 @@ func (j *Job) isLike(other *Job) bool {
 // header checks and encodes all of a job but its bytes.
 func (j *Job) header(traceContext map[string]string) (*pack.Header, error) {
 	h := &pack.Header{Queue: j.Queue, Priority: cmp.Or(j.Priority, job.DefaultPriority)}
-	h.Schedule = pack.Schedule{RunAt: j.RunAt.UTC(), Delay: store.Interval(max(j.Delay, 0))}
+	h.Schedule = pack.Schedule{RunAt: job.BoundedTime(j.RunAt).UTC(), Delay: store.Interval(max(j.Delay, 0))}
 	d := j.Descriptor
 	err := cmp.Or(job.CheckName("queue", j.Queue), d.Check(), job.CheckMetadata(d.Metadata),
 		job.CheckDuration("Delay", max(j.Delay, 0)), j.describeUnique(&d.Options, h))
@@ -83,13 +82,11 @@ func (j *Job) header(traceContext map[string]string) (*pack.Header, error) {
 		return nil, job.Errorf(job.ErrInvalid, "priority must be 1 to %d, not %d", job.LowestPriority, h.Priority)
 	case h.Delay != "" && !h.RunAt.IsZero():
 		return nil, job.Errorf(job.ErrInvalid, "a job has Delay or RunAt, not both")
-	case h.RunAt.Year() < 1 || h.RunAt.Year() > 9999:
-		return nil, job.Errorf(job.ErrInvalid, "RunAt must be in the years 1 to 9999")
 	}
 	if len(traceContext) > 0 {
 		d.Metadata = maps.Clone(traceContext)
 		maps.Copy(d.Metadata, j.Metadata)
 	}
-	h.Options, err = json.Marshal(&d)
+	h.Options, err = pack.Marshal(&d)
 	return h, err
 }

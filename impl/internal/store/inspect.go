@@ -25,7 +25,7 @@ func scanJobInfo(row scanner) (j job.Info, err error) {
 	)
 	err = row.Scan(&j.ID, &j.Queue, (*[]byte)(&j.Args), &key, &j.Priority, &j.Shard, &j.LaneSeq, &j.State, &j.Attempt, &options, &runAt, &endedAt)
 	j.Descriptor, j.Errors, j.EnqueuedAt = options.Descriptor, options.Errors, options.EnqueuedAt.Local()
-	j.Key, j.RunAt, j.EndedAt = string(key), time.Time(runAt), time.Time(endedAt)
+	j.Key, j.RunAt, j.EndedAt = string(key), job.BoundedTime(time.Time(runAt)), time.Time(endedAt)
 	return j, err
 }
 

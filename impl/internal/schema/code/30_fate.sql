@@ -8,7 +8,23 @@ BEGIN
   VALUES (j.id, j.queue, CASE WHEN p_callback IS NULL THEN 'scheduled' ELSE 'waiting' END, braid.now() + p_delay, j, p_callback);
 END $$;
 
--- Uses up an attempt. A job keeps its last 50 errors, of 4096 characters each.
+-- The whole characters of an error's first 4096 bytes. It counts on UTF-8, since SQL_ASCII knows no characters.
+CREATE OR REPLACE FUNCTION braid.cut_error(p_error text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  v_bytes bytea := convert_to(p_error, 'UTF8');
+  v_size  integer := 4096;
+BEGIN
+  WHILE get_byte(v_bytes, v_size) & 192 = 128 LOOP
+    v_size := v_size - 1;
+  END LOOP;
+  RETURN convert_from(substr(v_bytes, 1, v_size), 'UTF8');
+END $$;
+
+CREATE OR REPLACE FUNCTION braid.storable_error(p_error text) RETURNS text LANGUAGE sql STABLE
+RETURN CASE WHEN octet_length(p_error) > 4096 THEN braid.cut_error(p_error) ELSE p_error END;
+
+-- Uses up an attempt. A job keeps its last 50 errors.
 -- p_rescued says that its worker never reported, so that the job may be what killed it.
 CREATE OR REPLACE FUNCTION braid.charge_attempt(j braid.job_record, p_error text, p_rescued boolean) RETURNS braid.job_record
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -16,7 +32,7 @@ BEGIN
   j.attempts := j.attempts + 1;
   j.rescues := CASE WHEN p_rescued THEN j.rescues + 1 ELSE 0 END;
   j.errors := CASE WHEN jsonb_array_length(j.errors) >= 50 THEN j.errors - 0 ELSE coalesce(j.errors, '[]') END
-              || jsonb_build_object('attempt', j.attempts, 'at', braid.now(), 'error', left(p_error, 4096));
+              || jsonb_build_object('attempt', j.attempts, 'at', braid.now(), 'error', braid.storable_error(p_error));
   RETURN j;
 END $$;
 

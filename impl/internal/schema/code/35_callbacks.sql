@@ -32,7 +32,8 @@ BEGIN
   IF v_fault IS NOT NULL THEN
     RAISE invalid_parameter_value USING MESSAGE = v_fault;
   END IF;
-  UPDATE braid.callbacks c SET answer = p_answer, payload = convert_to(p_payload, 'UTF8')
+  UPDATE braid.callbacks c
+  SET answer = p_answer, payload = convert_to(CASE p_answer WHEN 'fail' THEN braid.storable_error(p_payload) ELSE p_payload END, 'UTF8')
   WHERE c.token = p_token AND c.answer IS NULL;
   RETURN FOUND;
 END $$;
@@ -41,7 +42,7 @@ CREATE OR REPLACE FUNCTION braid.complete_callback(token text) RETURNS boolean L
 RETURN braid.answer_callback(token, 'complete', NULL);
 
 CREATE OR REPLACE FUNCTION braid.fail_callback(token text, reason text) RETURNS boolean LANGUAGE sql
-RETURN braid.answer_callback(token, 'fail', left(coalesce(reason, 'the callback failed it'), 4096));
+RETURN braid.answer_callback(token, 'fail', coalesce(reason, 'the callback failed it'));
 
 CREATE OR REPLACE FUNCTION braid.resume_callback(token text, payload json DEFAULT 'null') RETURNS boolean LANGUAGE sql
 RETURN braid.answer_callback(token, 'resume', payload::text);
