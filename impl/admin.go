@@ -18,6 +18,7 @@ func (c *Client) Retry(ctx context.Context, id int64) error {
 }
 
 // Move sends a scheduled, ready or blocked job to another queue, which routes it by its own width.
+// A unique job is unique there instead, unless that queue has its twin; both are then kept.
 func (c *Client) Move(ctx context.Context, id int64, toQueue string) error {
 	return failed(fmt.Sprintf("move job %d", id), c.store.Move(ctx, id, toQueue))
 }
@@ -32,6 +33,7 @@ func (c *Client) MoveQueue(ctx context.Context, from, to string, progress func(m
 
 // Redrive makes dead jobs ready again, in id order and with all their attempts, and returns how
 // many of the ids were dead. In a strict queue, a job that held its key runs before its followers.
+// A unique job is unique again, unless a twin has come meanwhile; both are then kept.
 func (c *Client) Redrive(ctx context.Context, ids ...int64) (int, error) {
 	n, err := c.store.Redrive(ctx, ids)
 	return n, failed("redrive", err)

@@ -26,6 +26,9 @@ func (s State) Redrive(env Env, id JobID) (State, error) {
 	return s.step(env, func(d *draft) {
 		if j, ok := d.job(id, Dead); ok {
 			j.Attempt, j.admitted = 0, d.holds(j) && !slices.Contains(d.releases, id)
+			if j.Unique.Period == 0 {
+				d.takeFingerprint(&j)
+			}
 			d.enter(j, d.route(j))
 		}
 	})
@@ -53,7 +56,11 @@ func (s State) Move(env Env, id JobID, to string) (State, error) {
 		d.withdraw(j)
 		d.release(j)
 		d.handOn()
-		j.Queue, j.entered, j.admitted = to, entering{}, false
+		d.require(!d.droppedDuplicateOf(j), ErrWouldWait)
+		j.Queue, j.entered, j.admitted, j.Unique.Fingerprint = to, entering{}, false, ""
+		if j.holdsFingerprint(d.Now) {
+			d.takeFingerprint(&j)
+		}
 		if j.State == Scheduled {
 			d.put(j, j.State)
 			return

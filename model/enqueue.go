@@ -18,7 +18,7 @@ type Tx struct {
 	Stamped   bool    // its commit has begun
 	Completes []Place // the outcomes that CompleteTx wrote
 
-	dropped []string // the fingerprints of its duplicates, which it has locked
+	dropped []Job // its duplicates, whose fingerprints it has locked
 }
 
 // Tx returns an open transaction.
@@ -80,10 +80,11 @@ func (d *draft) write(id TxID, slot int, jobs []Job) []Enqueued {
 	for i, j := range jobs {
 		j.Priority = cmp.Or(j.Priority, defaultPriority)
 		j.MaxAttempts = cmp.Or(j.MaxAttempts, defaultMaxAttempts)
+		j.Unique.Identity = cmp.Or(j.Unique.Identity, j.Unique.Fingerprint)
 		d.require(d.settings(j.Queue).accepts(j), ErrInvalid)
 		if first, ok := d.duplicateOf(id, j); ok {
 			tx := d.txs[id]
-			tx.dropped = append(slices.Clip(tx.dropped), j.Unique.Fingerprint)
+			tx.dropped = append(slices.Clip(tx.dropped), j)
 			d.txs[id] = tx
 			results[i] = Enqueued{ID: first, Shard: -1, Duplicate: true}
 			continue
@@ -91,7 +92,8 @@ func (d *draft) write(id TxID, slot int, jobs []Job) []Enqueued {
 		_, taken := d.jobs[j.ID]
 		d.require(!taken, ErrInvalid)
 		tx, _ := d.Tx(id)
-		j.State, j.Shard, j.Unique.since = Scheduled, -1, d.Now
+		j.State, j.Shard = Scheduled, -1
+		j.Unique.since, j.Unique.held = d.Now, j.Unique.Identity != ""
 		if !j.RunAt.After(d.Now) {
 			e := d.route(j)
 			e.Slot, j.Shard = slot, e.Shard
@@ -134,7 +136,6 @@ func (d *draft) commit(id TxID) {
 	delete(d.txs, id)
 	for _, j := range tx.Jobs {
 		d.jobs[j.ID] = j
-		d.takeFingerprint(j)
 	}
 	for _, e := range tx.Entries {
 		d.arrive(d.jobs[e.Job], e, span{tx.Entries[0].Stamp, d.stamp})

@@ -8,55 +8,63 @@ import (
 const duplicateDelay = 100 * time.Millisecond
 
 // Unique makes an enqueue a duplicate while another job holds the same
-// fingerprint: by default, until that job is first claimed.
+// fingerprint, or the same identity in its queue: by default, until that job is first claimed.
 type Unique struct {
-	Fingerprint string        // empty if the job is not unique
-	UntilEnded  bool          // hold it until the job has ended
-	Period      time.Duration // hold it for this long, whatever the job does
+	Fingerprint string        // empty if the job is not unique. It covers the queue, so a move gives it up
+	Identity    string        // it follows the job to another queue. The default is the fingerprint
+	UntilEnded  bool          // hold both until the job has ended
+	Period      time.Duration // hold both for this long, whatever the job does
 
 	since time.Time
+	held  bool // until a period ends, if there is one
 }
 
-func (d *draft) takeFingerprint(j Job) {
-	if j.Unique.Fingerprint != "" {
-		d.fingerprints[j.Unique.Fingerprint] = j.ID
-	}
-}
-
-// duplicateOf returns the job that holds j's fingerprint, as a transaction sees it.
-func (d *draft) duplicateOf(id TxID, j Job) (JobID, bool) {
-	want := j.Unique.Fingerprint
-	if want == "" {
-		return 0, false
-	}
-	for other, tx := range d.txs {
-		d.require(other == id || !slices.Contains(tx.dropped, want), ErrWouldWait)
-		for _, first := range tx.Jobs {
-			if first.Unique.Fingerprint == want {
-				return first.ID, d.require(other == id, ErrWouldWait)
-			}
-		}
-	}
-	held, ok := d.fingerprints[want]
-	first, exists := d.jobs[held]
-	return held, ok && exists && first.holdsFingerprint(d.Now)
-}
-
-// awaitsDuplicate reports whether an open transaction has had a duplicate of j
-// dropped. If j ran now it could not see what that transaction wrote.
-func (d *draft) awaitsDuplicate(j Job) bool {
-	u := j.Unique
-	return u.Fingerprint != "" && !u.UntilEnded && u.Period == 0 && !j.claimed &&
-		d.anyTx(func(tx Tx) bool { return slices.Contains(tx.dropped, u.Fingerprint) })
+// twins reports whether one of two jobs would keep the other out.
+func twins(a, b Job) bool {
+	u, v := a.Unique, b.Unique
+	return u.Fingerprint != "" && u.Fingerprint == v.Fingerprint || u.Identity != "" && u.Identity == v.Identity && a.Queue == b.Queue
 }
 
 func (j Job) holdsFingerprint(now time.Time) bool {
-	switch {
-	case j.Unique.Period > 0:
-		return now.Before(j.Unique.since.Add(j.Unique.Period))
-	case j.State == Completed || j.Unique.Fingerprint == "":
-		return false
-	default:
-		return j.Unique.UntilEnded || !j.claimed
+	u := j.Unique
+	return u.held && (u.Period == 0 || now.Before(u.since.Add(u.Period))) && (u.Period > 0 || j.State != Completed)
+}
+
+func (u Unique) untilClaimed() bool { return !u.UntilEnded && u.Period == 0 }
+
+// duplicateOf returns the job that keeps j out, as a transaction sees it.
+func (d *draft) duplicateOf(id TxID, j Job) (JobID, bool) {
+	isTwin := func(other Job) bool { return twins(j, other) }
+	for other, tx := range d.txs {
+		d.require(other == id || !slices.ContainsFunc(tx.dropped, isTwin), ErrWouldWait)
+		if i := slices.IndexFunc(tx.Jobs, isTwin); i >= 0 {
+			return tx.Jobs[i].ID, d.require(other == id, ErrWouldWait)
+		}
 	}
+	var holder Job
+	for _, other := range d.jobs {
+		// Its two names may have a holder each. The identity's comes first.
+		if isTwin(other) && other.holdsFingerprint(d.Now) && (!holder.Unique.held || other.Unique.Identity == j.Unique.Identity) {
+			holder = other
+		}
+	}
+	return holder.ID, holder.Unique.held
+}
+
+// droppedDuplicateOf reports whether an open transaction has had a duplicate of j dropped.
+func (d *draft) droppedDuplicateOf(j Job) bool {
+	return j.holdsFingerprint(d.Now) && d.anyTx(func(tx Tx) bool {
+		return slices.ContainsFunc(tx.dropped, func(dropped Job) bool { return twins(j, dropped) })
+	})
+}
+
+// awaitsDuplicate reports whether j, if it ran now, could not see what a duplicate's transaction wrote.
+func (d *draft) awaitsDuplicate(j Job) bool {
+	return j.Unique.untilClaimed() && d.droppedDuplicateOf(j)
+}
+
+// takeFingerprint is for a job that is moved or redriven. Beside a twin it is kept, and holds nothing.
+func (d *draft) takeFingerprint(j *Job) {
+	_, hasTwin := d.duplicateOf(ownTx, *j)
+	j.Unique.held = j.Unique.Identity != "" && !hasTwin
 }

@@ -108,8 +108,7 @@ func TestUniqueUntilEnded(t *testing.T) {
 			f.must(f.Cancel(f.ctx, f.wantAdded(job)))
 		})
 	}
-	f.maintain()
-	wantEqual(f, "rows left", queryOne[int](f, `SELECT (SELECT count(*) FROM braid.fingerprints) + count(*) FROM braid.spent_fingerprints`), 0)
+	f.awaitTidy()
 }
 
 func TestUniqueForAPeriod(t *testing.T) {
@@ -127,8 +126,7 @@ func TestUniqueForAPeriod(t *testing.T) {
 	f.setClock("2030-01-01T11:00:00Z")
 	f.wantDuplicateOf(f.wantAdded(job), job)
 	f.passTime(time.Hour)
-	f.maintain()
-	wantEqual(f, "fingerprints left", queryOne[int](f, `SELECT count(*) FROM braid.fingerprints`), 0)
+	f.awaitTidy()
 }
 
 func TestGoAndSQLSeeEachOthersDuplicates(t *testing.T) {

@@ -20,7 +20,8 @@ type Schedule struct {
 
 // Unique is what makes a job another's twin.
 type Unique struct {
-	Fingerprint string `json:"fingerprint"` // in hex
+	Fingerprint string `json:"fingerprint"` // in hex, of the queue, the kind and the key
+	Digest      string `json:"digest"`      // in hex, of the last two, which a move does not change
 	Period      string `json:"period,omitempty"`
 }
 

@@ -1,9 +1,6 @@
 package pack
 
-import (
-	"bytes"
-	"encoding/json"
-)
+import "bytes"
 
 const (
 	// MaxJobs is how many ids the database reserves for a pack.
@@ -13,7 +10,7 @@ const (
 	// maxRequestBytes bounds what one statement carries, and so the server's memory.
 	maxRequestBytes = 4 << 20
 	headerBytes     = 300
-	uniqueBytes     = 120
+	uniqueBytes     = 200
 	// jsonbBytes is about what an object takes in jsonb beyond its text.
 	jsonbBytes = 32
 )
@@ -185,7 +182,7 @@ func Encode(packs []*Pack, jobs []Job) (headers string, body []byte, err error) 
 			body = append(body, jobs[i].Key...)
 		}
 	}
-	encoded, err := json.Marshal(packs)
+	encoded, err := Marshal(packs)
 	return string(encoded), body, err
 }
 

@@ -1,6 +1,7 @@
 package producer
 
 import (
+	"crypto/sha256"
 	"encoding/hex"
 	"time"
 
@@ -24,12 +25,16 @@ func (j Job) Fingerprint() []byte {
 	if !j.Unique.Set {
 		return nil
 	}
-	identity := []byte(j.Queue + "\x00" + j.Kind + "\x00" + j.Unique.Key)
-	if j.Unique.Key == "" {
-		identity = append(identity, j.args()...)
-	}
-	sum := blake3.Sum256(identity)
+	sum := blake3.Sum256(j.appendKindAndKey([]byte(j.Queue + "\x00")))
 	return sum[:]
+}
+
+func (j *Job) appendKindAndKey(to []byte) []byte {
+	to = append(to, j.Kind+"\x00"+j.Unique.Key...)
+	if j.Unique.Key == "" {
+		to = append(to, j.args()...)
+	}
+	return to
 }
 
 func (j *Job) describeUnique(o *job.Options, h *pack.Header) error {
@@ -45,6 +50,9 @@ func (j *Job) describeUnique(o *job.Options, h *pack.Header) error {
 	default:
 		o.UniqueUntil = "claimed"
 	}
-	h.Unique = &pack.Unique{Fingerprint: hex.EncodeToString(j.Fingerprint()), Period: store.Interval(j.Unique.Period)}
+	digest := sha256.Sum256(j.appendKindAndKey(nil))
+	h.Unique = &pack.Unique{
+		Fingerprint: hex.EncodeToString(j.Fingerprint()), Digest: hex.EncodeToString(digest[:]), Period: store.Interval(j.Unique.Period),
+	}
 	return job.CheckDuration("the unique period", j.Unique.Period)
 }

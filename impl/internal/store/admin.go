@@ -4,12 +4,31 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/braid/braid/impl/internal/job"
 )
 
 // deadBatch is how many dead jobs one step redrives or discards.
 const deadBatch = 500
+
+// fingerprintPause is how long a step that met a producer's open transaction leaves its queue to the claims.
+const fingerprintPause = 200 * time.Millisecond
+
+// patientStep is step, again for as long as it gives way to a transaction that has locked a fingerprint.
+func (s *Store) patientStep(ctx context.Context, sql string, args []any, each rowFunc) error {
+	const lockNotAvailable = "55P03"
+	for {
+		if err := s.step(ctx, sql, args, each); sqlState(err) != lockNotAvailable {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(fingerprintPause):
+		}
+	}
+}
 
 func (s *Store) Cancel(ctx context.Context, id int64) error {
 	return s.change(ctx, `SELECT * FROM braid.cancel($1)`, []any{id},
@@ -34,7 +53,7 @@ func (s *Store) change(ctx context.Context, sql string, args []any, states ...jo
 			state *job.State
 			done  bool
 		)
-		switch err := s.step(ctx, sql, args, into(&state, &done)); {
+		switch err := s.patientStep(ctx, sql, args, into(&state, &done)); {
 		case err != nil || done:
 			return err
 		case state == nil:
@@ -53,7 +72,7 @@ func (s *Store) MoveQueue(ctx context.Context, from, to string, progress func(mo
 	// The schedule goes first, so that no job can fall due behind the mover's back.
 	for _, scheduled := range []bool{true, false} {
 		for n, more := 0, true; err == nil && more; {
-			if err = s.step(ctx, `SELECT * FROM braid.move_batch($1, $2, $3)`, []any{from, to, scheduled}, into(&n, &more)); err == nil && n > 0 {
+			if err = s.patientStep(ctx, `SELECT * FROM braid.move_batch($1, $2, $3)`, []any{from, to, scheduled}, into(&n, &more)); err == nil && n > 0 {
 				if moved += n; progress != nil {
 					progress(moved)
 				}
@@ -74,7 +93,7 @@ func (s *Store) Discard(ctx context.Context, ids []int64) (int, error) {
 func (s *Store) onDead(ctx context.Context, sql string, ids []int64) (total int, err error) {
 	for batch := range slices.Chunk(slices.Sorted(slices.Values(ids)), deadBatch) {
 		var n int
-		if err := s.step(ctx, sql, []any{batch}, into(&n)); err != nil {
+		if err := s.patientStep(ctx, sql, []any{batch}, into(&n)); err != nil {
 			return total, err
 		}
 		total += n

@@ -31,9 +31,14 @@ RETURN CASE
   WHEN jsonb_typeof(p_metadata) <> 'object' THEN 'metadata must be an object of strings'
   WHEN EXISTS (SELECT FROM jsonb_each(p_metadata) WHERE jsonb_typeof(value) <> 'string')
     THEN 'metadata must be an object of strings'
-  WHEN (SELECT sum(octet_length(key) + octet_length(value)) FROM jsonb_each_text(p_metadata)) > 16384
+  -- In a SQL_ASCII database, the conversion refuses what is not UTF-8.
+  WHEN (SELECT sum(length(convert_to(key || value, 'UTF8'))) FROM jsonb_each_text(p_metadata)) > 16384
     THEN 'metadata is over the limit of 16384 bytes'
 END;
+
+-- The last time stands for never. It is in the year 9999 in every zone, so JSON and drivers can hold it.
+CREATE OR REPLACE FUNCTION braid.bounded_time(p_time timestamptz) RETURNS timestamptz LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN p_time IS NOT NULL THEN least(greatest(p_time, '1970-01-01 00:00+00'), '9999-12-31 00:00+00') END;
 
 CREATE OR REPLACE FUNCTION braid.enqueue(
   queue text, kind text, args json, ordering_key bytea,
@@ -53,7 +58,6 @@ BEGIN
     WHEN priority NOT BETWEEN 1 AND 4 THEN format('priority must be 1 to 4, not %s', priority)
     WHEN max_attempts NOT BETWEEN 1 AND 1000000 THEN format('max_attempts must be 1 to 1000000, not %s', max_attempts)
     WHEN timeout NOT BETWEEN '1 microsecond' AND '100 years' THEN 'timeout must be positive and at most 100 years'
-    WHEN run_at NOT BETWEEN '0001-01-01 00:00+00' AND '9999-12-31 23:59:59+00' THEN 'run_at must be in the years 1 to 9999'
     WHEN length(unique_fingerprint) <> 32 THEN 'unique_fingerprint must be 32 bytes'
     WHEN unique_fingerprint IS NULL AND (unique_until_ended OR unique_period IS NOT NULL)
       THEN 'a unique job needs unique_fingerprint'
@@ -76,7 +80,8 @@ BEGIN
       'unique_until', CASE WHEN unique_fingerprint IS NULL OR unique_period IS NOT NULL THEN NULL
                            WHEN unique_until_ended THEN 'ended' ELSE 'claimed' END))),
     p_conditions => CASE WHEN run_at IS NOT NULL OR unique_fingerprint IS NOT NULL THEN jsonb_strip_nulls(jsonb_build_object(
-      'run_at', run_at, 'unique', jsonb_build_array(jsonb_build_object('fingerprint', encode(unique_fingerprint, 'hex'), 'period', unique_period)))) END,
+      'run_at', braid.bounded_time(run_at), 'unique', jsonb_build_array(jsonb_build_object(
+        'fingerprint', encode(unique_fingerprint, 'hex'), 'digest', encode(sha256(unique_fingerprint), 'hex'), 'period', unique_period)))) END,
     p_args => convert_to(args::text, 'UTF8'), p_key => coalesce(v_key, ''));
   -- A duplicate returns the id of the job that exists; this tells the two apart.
   IF unique_fingerprint IS NOT NULL THEN

@@ -109,6 +109,9 @@ BEGIN
   FOREACH j IN ARRAY braid.take_dead(p_ids) LOOP
     j.attempts := 0;
     j.rescues := 0;
+    IF j.unique_names IS NOT NULL THEN
+      PERFORM braid.retake_fingerprint(j);
+    END IF;
     v_jobs := v_jobs || j;
   END LOOP;
   PERFORM braid.reenter(v_jobs, 'width');

@@ -14,6 +14,7 @@ BEGIN
   FOREACH j IN ARRAY p_jobs LOOP
     PERFORM braid.check_strict_priority(p_to, v_strict, j.key IS NOT NULL, j.priority);
     j.queue := p_to;
+    j := braid.move_fingerprint(j);
     v_at := v_at + 1;
     IF p_run_ats[v_at] IS NULL THEN
       v_ready := v_ready || j;
