@@ -99,6 +99,7 @@ func (d *draft) claimHead(l Lane, lease time.Duration) []Claimed {
 		e.Deadline = e.Expires.Add(j.Timeout)
 	}
 	j.Attempt++
+	j.Unique.held = j.Unique.held && !j.Unique.untilClaimed()
 	j.claimed, j.admitted, j.callback = true, d.holds(j), callback{}
 	d.put(j, Running)
 	return []Claimed{{d.jobs[j.ID], e.Place}}

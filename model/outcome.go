@@ -117,7 +117,7 @@ func (d *draft) postpone(j Job, state JobState, delay time.Duration) {
 
 func (d *draft) end(j Job, state JobState) {
 	if j.Unique.Period == 0 {
-		j.Unique = Unique{} // so a redriven job is no longer unique
+		j.Unique.held = false
 	}
 	d.put(j, state)
 	if state != Dead || d.Queue(j.Queue).MoveOn {

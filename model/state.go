@@ -148,8 +148,6 @@ type State struct {
 
 	owedTurns map[string]bool // by queue
 	lineEnds  map[Lane]int64  // by queue and priority, a place in the release lane
-
-	fingerprints map[string]JobID
 }
 
 // New returns an empty database whose ring has the given number of slots.
@@ -157,7 +155,7 @@ func New(slots int) State {
 	return State{
 		queues: map[string]Queue{}, jobs: map[JobID]Job{}, txs: map[TxID]Tx{},
 		lastPlaces: map[Lane]int64{}, floors: map[Lane]int64{},
-		holders: map[queueKey]JobID{}, fingerprints: map[string]JobID{},
+		holders:   map[queueKey]JobID{},
 		owedTurns: map[string]bool{}, lineEnds: map[Lane]int64{},
 		ring: Ring{Slots: slots, KeepFinished: defaultKeepFinished},
 	}
@@ -207,7 +205,7 @@ func (s State) step(env Env, change func(*draft)) (State, error) {
 	d := draft{State: s, Env: env}
 	d.queues, d.jobs, d.txs = maps.Clone(s.queues), maps.Clone(s.jobs), maps.Clone(s.txs)
 	d.lastPlaces, d.floors = maps.Clone(s.lastPlaces), maps.Clone(s.floors)
-	d.holders, d.fingerprints = maps.Clone(s.holders), maps.Clone(s.fingerprints)
+	d.holders = maps.Clone(s.holders)
 	d.entries, d.arrivals = slices.Clone(s.entries), slices.Clone(s.arrivals)
 	d.line, d.releases = slices.Clone(s.line), slices.Clone(s.releases)
 	d.owedTurns, d.lineEnds = maps.Clone(s.owedTurns), maps.Clone(s.lineEnds)

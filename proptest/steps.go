@@ -147,7 +147,14 @@ func (p *planner) duplicate() {
 	}
 	enqueue()
 	life := []traces.Step{{Do: traces.Claim, Queue: queue, Max: 8}, {Do: pick(p.drawer, traces.Complete, traces.Cancel), Job: p.jobs}}
-	p.add(life[:p.below(3)]...)
+	if p.oneIn(3) {
+		life[1] = traces.Step{Do: traces.Fail, As: traces.AsDead, Job: p.jobs}
+		life = append(life, traces.Step{Do: traces.Redrive, Job: p.jobs})
+	} else if to := p.queue(); to != queue {
+		life = append([]traces.Step{{Do: traces.Move, Job: p.jobs, Queue: to}, {Do: traces.Claim, Queue: to, Max: 8}}, life[1])
+		queue = pick(p.drawer, queue, to)
+	}
+	p.add(life[:p.below(len(life)+1)]...)
 	enqueue()
 }
 

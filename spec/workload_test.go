@@ -214,6 +214,7 @@ func (w *workload) move(ctx context.Context) {
 	}
 	_, leases = w.start(ctx, w.lines(9)...)
 	w.failAll(ctx, leases, impl.Snooze(time.Minute))
+	w.note(w.client.Enqueue(ctx, unique([]impl.NewJob{newJob(w.q2, "", 1)})...))
 	_, err := w.client.MoveQueue(ctx, w.q2, w.q1, nil)
 	w.must(err)
 }

@@ -58,8 +58,8 @@ Steps == [
   Complete |-> Gate \o Lock("outcome 1") \o Lock("outcome 2") \o Queues,
   \* The first try at a job that has no place.
   CancelUnplaced |-> Gate \o Lock("place 1") \o Try("survey"),
-  MoveQueue |-> Gate \o Lock("place 2") \o Lock("queue 2"),
-  \* Also Redrive.
+  MoveQueue |-> Gate \o Lock("place 2") \o Lock("queue 2") \o Try("fingerprint"),
+  Redrive |-> Gate \o Lock("dead") \o Try("fingerprint"),
   Discard |-> Gate \o Lock("dead") \o Queues,
   Sweep |-> Maintenance \o Leases,
   RescueLease |-> Maintenance \o Try("lease 1") \o Try("lease 2") \o RescueOutcomes \o Queues,

@@ -231,6 +231,9 @@ func (o *Oracle) jobs(s traces.Step) []model.Job {
 		}
 		if j.Unique != "" {
 			jobs[i].Unique = model.Unique{Fingerprint: jobs[i].Queue + "\x00" + j.Unique, UntilEnded: j.UntilEnded}
+			if !s.SQL { // which passes only the fingerprint
+				jobs[i].Unique.Identity = j.Unique
+			}
 		}
 	}
 	return jobs

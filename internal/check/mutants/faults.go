@@ -176,7 +176,7 @@ var All = []Fault{
 		{"fail", "j.outcome IN ('retried', 'dead')", "j.outcome IN ('retried', 'dead', 'snoozed')"},
 	}},
 	{"fingerprint-never-spent", "Conformance", "", []Edit{
-		{"take_fingerprint", "OR EXISTS (", "OR false AND EXISTS ("},
+		{"succeed_fingerprint", "f.job_id = ANY (s.job_ids)", "false"},
 	}},
 	{"callback-answered-twice", "OneOutcome", "", []Edit{
 		{"answer_callback", " AND c.answer IS NULL", ""},

@@ -30,7 +30,7 @@ BEGIN
   END IF;
 
   IF p_conditions IS NOT NULL THEN
-    twins := CASE WHEN jsonb_array_length(p_conditions -> 'unique') = cardinality(p_arg_ends) THEN braid.find_twins(p_conditions -> 'unique', id) END;
+    twins := CASE WHEN jsonb_array_length(p_conditions -> 'unique') = cardinality(p_arg_ends) THEN braid.find_twins(p_queue, p_conditions -> 'unique', id) END;
     IF twins IS NOT NULL THEN
       IF array_position(twins, NULL) IS NULL THEN
         RETURN;

@@ -50,7 +50,7 @@ BEGIN
     v_at := v_at + 1;
     IF p_states[v_at] = 'dead' THEN
       j.shard := NULL;
-      j.unique_until := NULL;
+      j := braid.with_unique_names(j);
       INSERT INTO braid.dlq_entries (id, queue, died_at, job) VALUES (j.id, j.queue, braid.now(), j);
       v_dead := v_dead || j.id;
     ELSIF p_aside THEN
