@@ -69,7 +69,7 @@ func (tx Tx) EnqueuePacks(ctx context.Context, request PackRequest) ([]PackAnswe
 }
 
 func enqueuePacks(ctx context.Context, q querier, request PackRequest) ([]PackAnswer, error) {
-	widths, err := json.Marshal(request.Widths)
+	widths, err := pack.Marshal(request.Widths)
 	if err != nil {
 		return nil, err
 	}
