@@ -22,6 +22,7 @@ func TestABusyUniqueKeyCostsNoMoreBehindAnOldSnapshot(t *testing.T) {
 	for name, unique := range sortsOfUnique {
 		t.Run(name, func(t *testing.T) {
 			f := stillFixture(t)
+			f.exec(`VACUUM ANALYZE braid.fingerprints, braid.spent_fingerprints`) // while empty, as autovacuum may do at any time
 			f.snapshot(pgx.RepeatableRead)
 			f = f.alone()
 			job := uniqueJob(1, unique)

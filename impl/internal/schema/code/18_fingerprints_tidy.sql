@@ -20,7 +20,8 @@ RETURN age(p_xmin) > p_oldest_age OR age(p_xmin) < age(pg_snapshot_xmax(pg_curre
 CREATE OR REPLACE FUNCTION braid.remove_fingerprints(p_rows tid[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  DELETE FROM braid.fingerprints f WHERE f.ctid = ANY (p_rows) AND length(f.fingerprint) > 32 AND length(f.identity) > 32;
+  -- Without the coalesce, the planner may read the whole index of identities.
+  DELETE FROM braid.fingerprints f WHERE f.ctid = ANY (p_rows) AND length(f.fingerprint) > 32 AND coalesce(length(f.identity), 0) > 32;
   UPDATE braid.fingerprints f SET job_id = NULL, expires_at = braid.now() + interval '1 minute'
   WHERE f.ctid = ANY (p_rows) AND (
     EXISTS (SELECT FROM braid.fingerprints n
