@@ -70,7 +70,7 @@ BEGIN
     RETURN;
   END IF;
   PERFORM braid.end_records(ARRAY[w.job], '{cancelled}', p_aside => state NOT IN ('ready', 'running'));
-  IF state = 'running' THEN
+  IF state = 'running' AND pg_notification_queue_usage() < 0.5 THEN -- as in wake
     PERFORM pg_notify(braid.channel(), 'c' || p_id::text);
   END IF;
 END $$;
