@@ -13,6 +13,9 @@ import (
 // doctorWatch is the time between the doctor's two looks, from which it learns rates and which locks last.
 const doctorWatch = 2 * time.Second
 
+// notifyLimit is how full the queue of notifications is when braid.wake stops adding to it.
+const notifyLimit = 0.5
+
 // Doctor watches the schema, and returns what is wrong.
 func Doctor(ctx context.Context, s *store.Store) ([]Finding, error) {
 	d := doctor{store: s.Fresh(), findings: []Finding{}}
@@ -51,7 +54,10 @@ func (d *doctor) examine(ctx context.Context) (err error) {
 		return err
 	}
 	d.checkLocks()
-	for _, check := range []func(context.Context) error{d.checkSequences, d.audit, d.checkMaintenance, d.checkQueues, d.checkSlots} {
+	for _, check := range []func(context.Context) error{
+		d.checkSequences, d.checkTriggers, d.checkPrivileges, d.checkPublications, d.audit,
+		d.checkMaintenance, d.checkNotifications, d.checkQueues, d.checkJobs, d.checkSlots,
+	} {
 		if err := check(ctx); err != nil {
 			return err
 		}
@@ -96,6 +102,19 @@ func (d *doctor) checkMaintenance(ctx context.Context) error {
 		d.report(Finding{
 			Cause: "maintenance_late", Job: n.Job, Remedy: remedy,
 			Text: fmt.Sprintf("Job %d fell due %s ago, and maintenance has not reached it.", n.Job, roughly(time.Duration(n.LateNS))),
+		})
+	}
+	return err
+}
+
+func (d *doctor) checkNotifications(ctx context.Context) error {
+	usage, err := d.store.NotifyUsage(ctx)
+	if usage >= notifyLimit {
+		d.report(Finding{
+			Cause: "notify_full",
+			Text: fmt.Sprintf("The server's queue of notifications is %.0f%% full, so producers have stopped notifying, "+
+				"and idle workers find new jobs only when they poll.", 100*usage),
+			Remedy: "A session that has run LISTEN, in any database, is in a long transaction or has stopped reading. Find it in pg_stat_activity, and end it.",
 		})
 	}
 	return err

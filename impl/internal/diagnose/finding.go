@@ -29,6 +29,27 @@ func faultFinding(id int64, fault string) Finding {
 	}
 }
 
+func redriveOrDiscard(id int64) string {
+	return fmt.Sprintf("Run it again with `braid dead redrive %d`, or drop it with `braid dead discard %[1]d`.", id)
+}
+
+func workerName(name string) string {
+	if name == "" {
+		return "a worker that gave no name"
+	}
+	return fmt.Sprintf("worker %q", name)
+}
+
+// printable is for SQL from the catalog, whose names may hold anything.
+func printable(sql string) string {
+	return strings.Map(func(r rune) rune {
+		if r == '`' || !unicode.IsPrint(r) {
+			return '?'
+		}
+		return r
+	}, sql)
+}
+
 // firstLine quotes the start of an error, which may go on with a whole stack.
 func firstLine(text string) string {
 	line, _, _ := strings.Cut(text, "\n")

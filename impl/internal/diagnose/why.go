@@ -110,7 +110,7 @@ func (e *explainer) behindKey() {
 	}
 	remedy := fmt.Sprintf("See what holds that job up: `braid why %d`.", e.Holder)
 	if e.HolderState == job.StateDead {
-		remedy = fmt.Sprintf("A dead job keeps its key. Run it again with `braid dead redrive %d`, or drop it with `braid dead discard %[1]d`.", e.Holder)
+		remedy = "A dead job keeps its key. " + redriveOrDiscard(e.Holder)
 	}
 	e.add("behind_key", text+".", remedy).Job = e.Holder
 }
@@ -147,12 +147,8 @@ func (e *explainer) inLane() {
 }
 
 func (e *explainer) running() {
-	worker := "a worker that gave no name"
-	if e.Worker != "" {
-		worker = fmt.Sprintf("worker %q", e.Worker)
-	}
 	text := fmt.Sprintf("Attempt %d has been running on %s for %s, since %s.",
-		e.job.Attempt, worker, e.since(e.ClaimedAt), e.ClaimedAt.UTC().Format(time.RFC3339))
+		e.job.Attempt, workerName(e.Worker), e.since(e.ClaimedAt), e.ClaimedAt.UTC().Format(time.RFC3339))
 	if e.ExpiresAt.After(e.Now) {
 		e.add("running", text, fmt.Sprintf("To stop it: `braid job cancel %d`.", e.job.ID))
 	} else {
@@ -177,7 +173,7 @@ func (e *explainer) dead() {
 	if e.Holder == e.job.ID && e.HasFollowers {
 		text += fmt.Sprintf(" It still holds key %q, and jobs are blocked behind it.", e.job.Key)
 	}
-	e.add("dead", text, fmt.Sprintf("Run it again with `braid dead redrive %d`, or drop it with `braid dead discard %[1]d`.", e.job.ID))
+	e.add("dead", text, redriveOrDiscard(e.job.ID))
 }
 
 func (e *explainer) lastError() string {

@@ -22,6 +22,9 @@ func (f *fixture) inspectDoctor(causes ...string) inspectedFindings {
 	return f.inspectFindings(findings, causes)
 }
 
+// next passes over the first finding.
+func (i inspectedFindings) next() inspectedFindings { return inspectedFindings{i.f, i.all[1:]} }
+
 // inspectLoad repeats a call from some goroutines until the test ends.
 func (f *fixture) inspectLoad(goroutines int, call func(context.Context) error) {
 	var wg sync.WaitGroup
@@ -42,6 +45,7 @@ func TestDoctorGivesACleanBill(t *testing.T) {
 	t.Run("to jobs in every state", func(t *testing.T) {
 		f := stillFixture(t)
 		f.inspectMixture()
+		f.setQueue(func(s *impl.QueueSettings) { s.MoveOn = true })
 		f.inspectDoctor()
 	})
 	t.Run("to a strict queue at work, through prunes and a change of width", func(t *testing.T) {
@@ -103,8 +107,7 @@ func TestDoctorFindsAStarvedShard(t *testing.T) {
 	f.inspectWhy(id, "starved_shard", "next")
 	found := f.inspectDoctor("lane_held", "starved_shard")
 	found.saying("Shard 2, priority 2", "claims pass it over")
-	found.all = found.all[1:]
-	found.saying(`Shard 2 of queue "q" is starved: its lag is 3 and its oldest job has waited 45s`)
+	found.next().saying(`Shard 2 of queue "q" is starved: its lag is 3 and its oldest job has waited 45s`)
 }
 
 func TestDoctorFindsAHotShard(t *testing.T) {
@@ -232,6 +235,7 @@ func TestDoctorAndWhyShowWhatMaintenanceFailedOn(t *testing.T) {
 	f.maintain()
 	f.inspectWhy(jobs[0].ID, "fault", "not_due").saying(`"bad row"`)
 	f.inspectWhy(jobs[1].ID, "fault", "running").saying(`"bad row"`)
+	f.exec(`DROP TRIGGER refuse ON braid.packs`)
 	f.inspectDoctor("fault", "fault").saying(fmt.Sprintf(`job %d with "bad row"`, jobs[0].ID))
 }
 

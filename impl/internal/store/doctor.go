@@ -82,3 +82,9 @@ func (s *Store) SampleKeys(ctx context.Context, queue string, l Lane, width int6
 		into(&k.Jobs, &k.Keyed, &k.TopKey, &k.TopJobs))
 	return k, err
 }
+
+// NotifyUsage is how full the server's queue of notifications is, from 0 to 1.
+func (s *Store) NotifyUsage(ctx context.Context) (usage float64, err error) {
+	err = s.read(ctx, `SELECT pg_catalog.pg_notification_queue_usage()`, nil, into(&usage))
+	return usage, err
+}

@@ -7,6 +7,13 @@ RETURN least(greatest(extract(epoch FROM p_span) * 1e9, 0), 9e18);
 CREATE OR REPLACE VIEW braid.live_workers AS
 SELECT * FROM braid.workers w WHERE w.seen_at > (SELECT braid.now()) - interval '75 seconds';
 
+CREATE OR REPLACE FUNCTION braid.handles(w braid.live_workers, p_queue text, p_kind text) RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN p_queue = ANY (w.any_kind) OR p_queue = ANY (w.queues) AND p_kind = ANY (w.kinds);
+
+-- A sequence's value, which is 0 before its first use. A role that may only read tables gets null, and no error.
+CREATE OR REPLACE FUNCTION braid.sequence_value(p_sequence regclass) RETURNS bigint LANGUAGE sql VOLATILE
+RETURN CASE WHEN has_sequence_privilege(p_sequence, 'SELECT, USAGE') THEN coalesce(pg_sequence_last_value(p_sequence), 0) END;
+
 -- A lane's running jobs: those of its newest receipts, up to about p_budget entries, and those before
 -- them that have a lease row. A job gets that row with its first heartbeat.
 CREATE OR REPLACE FUNCTION braid.count_running(p_lane bigint, p_budget integer, p_cap integer) RETURNS bigint
@@ -117,7 +124,7 @@ CREATE OR REPLACE FUNCTION braid.describe_schema() RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   -- Not current_slot, which may write.
-  v_ring bigint := pg_sequence_last_value('braid.ring');
+  v_ring bigint := nullif(braid.sequence_value('braid.ring'), 0);
 BEGIN
   PERFORM braid.enter_gate();
   RETURN jsonb_build_object(

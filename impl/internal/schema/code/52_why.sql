@@ -59,7 +59,7 @@ BEGIN
     'now', v_now, 'paused', v_meta.paused, 'rate_limit', v_meta.rate_limit,
     'tokens', CASE WHEN v_meta.rate_limit IS NOT NULL THEN braid.rate_tokens(v_meta, v_now) END,
     'workers', count(*), 'queue_workers', count(*) FILTER (WHERE f.queue = ANY (w.queues)),
-    'kind_workers', count(*) FILTER (WHERE f.queue = ANY (w.any_kind) OR f.queue = ANY (w.queues) AND (f.job).kind = ANY (w.kinds)),
+    'kind_workers', count(*) FILTER (WHERE braid.handles(w, f.queue, (f.job).kind)),
     'holder', v_holder, 'holder_state', (SELECT j.state FROM braid.find_job(v_holder) j),
     'has_followers', EXISTS (SELECT FROM braid.blocked_jobs b WHERE b.queue_id = v_queue_id AND b.key = (f.job).key),
     'fault', coalesce((SELECT d.fault FROM braid.deferred_jobs d WHERE d.id = p_id),

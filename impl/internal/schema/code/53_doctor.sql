@@ -23,7 +23,7 @@ BEGIN ATOMIC
     SELECT k.*, (k.classid::bigint << 32) | k.objid::bigint AS key FROM pg_locks k
     WHERE k.granted AND k.database = (SELECT d.oid FROM pg_database d WHERE d.datname = current_database())
   ), resting AS MATERIALIZED (
-    SELECT s.slot FROM braid.slot_sizes s WHERE s.slot <> pg_sequence_last_value('braid.ring') % 4 AND s.pack_bytes > 0
+    SELECT s.slot FROM braid.slot_sizes s WHERE s.slot <> braid.sequence_value('braid.ring') % 4 AND s.pack_bytes > 0
   ), named (what, queue, lane, slot, transaction, pid) AS (
     SELECT CASE WHEN h.key < 0 THEN 'claim' WHEN braid.lane_priority(l.lane) = 7 THEN 'queue' ELSE 'place' END,
            q.queue, l.lane, 0, h.virtualtransaction, h.pid
@@ -70,7 +70,7 @@ BEGIN
         WHERE r.slot = s.slot AND (SELECT e.ended = 0 FROM braid.ended_between(r.slot, r.lane, l.lane_seq, l.lane_seq) e)) p
       ORDER BY p.pack, p.lane_seq) p
     ORDER BY p.pack LIMIT 1) u
-  WHERE s.slot <> pg_sequence_last_value('braid.ring') % 4 AND u.packs > 50
+  WHERE s.slot <> braid.sequence_value('braid.ring') % 4 AND u.packs > 50
     AND (SELECT r.published_at FROM braid.ranges r WHERE r.slot = s.slot ORDER BY r.pack DESC LIMIT 1) < v_due;
 END $$;
 
@@ -99,8 +99,8 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   PERFORM braid.enter_gate();
   RETURN QUERY
-  SELECT m.sequence::text, coalesce(pg_sequence_last_value(m.sequence), 0), m.stored FROM braid.sequence_marks m
-  WHERE m.stored > coalesce(pg_sequence_last_value(m.sequence), 0);
+  SELECT m.sequence::text, braid.sequence_value(m.sequence), m.stored FROM braid.sequence_marks m
+  WHERE m.stored > braid.sequence_value(m.sequence);
 END $$;
 
 -- Jobs that maintenance failed on, and with no fault, the one that it is latest for, if by over a minute.

@@ -90,6 +90,14 @@ BEGIN
   END LOOP;
 END $$;
 
+-- The functions that run with the owner's rights, and that anyone may call.
+CREATE OR REPLACE FUNCTION braid.exposed_functions() RETURNS TABLE (name text, address text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+  SELECT o.name, o.address FROM braid.schema_objects() o JOIN pg_proc p ON p.oid = o.id
+  WHERE o.kind = 'FUNCTION' AND o.identity = ANY (braid.own_objects()) AND p.prosecdef
+    AND has_function_privilege('public', o.id, 'EXECUTE')
+$$;
+
 -- What Migrate must run next to finish the schema, or to mend a copy that came without privileges or rows.
 CREATE OR REPLACE FUNCTION braid.repairs() RETURNS SETOF text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -97,11 +105,7 @@ BEGIN
   IF NOT braid.acts_as_owner() THEN
     RETURN;
   END IF;
-  RETURN QUERY
-  SELECT format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', o.address)
-  FROM braid.schema_objects() o JOIN pg_proc p ON p.oid = o.id
-  WHERE o.kind = 'FUNCTION' AND o.identity = ANY (braid.own_objects()) AND p.prosecdef
-    AND has_function_privilege('public', o.id, 'EXECUTE');
+  RETURN QUERY SELECT format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', f.address) FROM braid.exposed_functions() f;
   -- Schema 1 had sequences for each lane and queue: perhaps more than one transaction can lock.
   RETURN QUERY
   SELECT 'DROP SEQUENCE ' || o.address FROM braid.schema_objects() o

@@ -81,8 +81,13 @@ BEGIN
     CREATE OR REPLACE FUNCTION braid.code_checksum() RETURNS text LANGUAGE sql STABLE RETURN '{{.Checksum}}';
 
     v_stale := ARRAY(SELECT o.identity FROM braid.schema_objects() o
-                     WHERE o.id <> ALL (v_others) AND o.kind || o.revision = ANY (v_old_code) AND o.name <> 'own_objects');
+                     WHERE o.id <> ALL (v_others) AND o.kind || o.revision = ANY (v_old_code) AND o.name NOT IN ('own_objects', 'own_triggers'));
     PERFORM braid.drop_code(v_stale);
+    EXECUTE format('CREATE OR REPLACE FUNCTION braid.own_triggers() RETURNS jsonb LANGUAGE sql IMMUTABLE RETURN %L::jsonb', (
+      SELECT jsonb_agg(t ORDER BY t.on_table, t.name) FROM (
+        SELECT t.on_table, t.name, t.definition, t.firings = '{A}' AS always FROM braid.schema_triggers() t
+        WHERE t.table_id <> ALL (v_others)
+          AND t.function_id IN (SELECT o.id FROM braid.schema_objects() o WHERE o.kind = 'FUNCTION' AND o.id <> ALL (v_others))) t));
     EXECUTE format('CREATE OR REPLACE FUNCTION braid.own_objects() RETURNS text[] LANGUAGE sql IMMUTABLE RETURN %L::text[]', ARRAY(
       SELECT o.identity FROM braid.schema_objects() o WHERE o.id <> ALL (v_others) ORDER BY o.identity COLLATE "C"));
     PERFORM braid.carry_grants(v_before);

@@ -1,0 +1,107 @@
+-- How a queue's attempts have been going, from a sample of the newest.
+
+-- The attempts in a lane's 50 places up to the last that has ended in a slot. One that is running has no
+-- duration. A snooze says nothing of how a job fares, so it is left out.
+CREATE OR REPLACE FUNCTION braid.attempts_in(p_slot integer, p_lane bigint)
+RETURNS TABLE (queue text, kind text, job_id bigint, claimed_at timestamptz, took interval, failed boolean) LANGUAGE sql STABLE
+BEGIN ATOMIC
+  SELECT e.queue, e.options ->> 'kind', e.job_id, c.claimed_at, o.ended_at - c.claimed_at, o.outcome IN ('retried', 'dead', 'rescued')
+  FROM (SELECT o.lane_seq FROM braid.outcomes o
+        WHERE o.slot = p_slot AND o.lane = p_lane
+          AND o.lane_seq <= (SELECT c.last_seq FROM braid.receipts c WHERE c.slot = p_slot AND c.lane = p_lane ORDER BY c.last_seq DESC LIMIT 1)
+        ORDER BY o.lane_seq DESC LIMIT 1) newest
+  CROSS JOIN LATERAL (SELECT * FROM braid.entries(p_lane, newest.lane_seq - 49, newest.lane_seq) OFFSET 0) e
+  CROSS JOIN LATERAL (SELECT * FROM braid.receipts c WHERE c.slot = e.slot AND c.lane = p_lane AND c.last_seq >= e.lane_seq
+                      ORDER BY c.last_seq LIMIT 1) c
+  LEFT JOIN LATERAL (SELECT * FROM braid.outcomes o WHERE o.slot = e.slot AND o.lane = p_lane AND o.lane_seq = e.lane_seq LIMIT 1) o ON true
+  WHERE c.first_seq <= e.lane_seq AND coalesce(o.outcome IN ('completed', 'waiting', 'retried', 'dead', 'rescued'), true);
+END;
+
+-- Keeps each kind's newest attempts from a slot that is about to be pruned, of a hundred lanes at most.
+-- Locks: the caller holds the maintenance lock and the gate.
+CREATE OR REPLACE FUNCTION braid.note_attempts(p_slot integer) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  WITH ended AS MATERIALIZED (
+    SELECT a.* FROM (SELECT lane FROM braid.lanes_in_slot(p_slot) lane ORDER BY random() LIMIT 100) l, braid.attempts_in(p_slot, l.lane) a
+    WHERE a.took IS NOT NULL
+  ), known AS (
+    SELECT * FROM ended
+    UNION
+    SELECT k.queue, k.kind, a.* FROM (SELECT DISTINCT e.queue, e.kind FROM ended e) k,
+           LATERAL (SELECT * FROM braid.past_attempts p WHERE p.queue = k.queue AND p.kind = k.kind LIMIT 1) p,
+           unnest(p.job_ids, p.claimed_at, p.took, p.failed) a)
+  INSERT INTO braid.past_attempts (queue, kind, noted_at, job_ids, claimed_at, took, failed)
+  SELECT k.queue, k.kind, braid.now(), array_agg(k.job_id), array_agg(k.claimed_at), array_agg(k.took), array_agg(k.failed)
+  FROM (SELECT *, row_number() OVER (PARTITION BY queue, kind ORDER BY claimed_at DESC, job_id DESC) AS n FROM known) k
+  WHERE k.n <= 50 GROUP BY k.queue, k.kind
+  ON CONFLICT (queue, kind) DO UPDATE
+  SET noted_at = EXCLUDED.noted_at, job_ids = EXCLUDED.job_ids, claimed_at = EXCLUDED.claimed_at, took = EXCLUDED.took, failed = EXCLUDED.failed;
+END $$;
+
+CREATE OR REPLACE FUNCTION braid.recent_attempts(p_queue text)
+RETURNS TABLE (kind text, job_id bigint, claimed_at timestamptz, took interval, failed boolean) LANGUAGE sql STABLE
+BEGIN ATOMIC
+  SELECT a.kind, a.job_id, a.claimed_at, a.took, a.failed
+  FROM braid.lanes l, generate_series(0, 3) slot, braid.attempts_in(slot, l.lane) a WHERE l.queue = p_queue
+  UNION
+  SELECT p.kind, a.* FROM (SELECT * FROM braid.past_attempts p WHERE p.queue = p_queue LIMIT 1000) p,
+                          unnest(p.job_ids, p.claimed_at, p.took, p.failed) a;
+END;
+
+-- The queues with no success among their last 50 attempts, each with a job that failed and is still there.
+-- A bad job or two does not count, nor do failures that are only quicker than the successes beside them.
+CREATE OR REPLACE FUNCTION braid.failing_queues(p_queues text[]) RETURNS TABLE (queue text, attempts bigint, job_id bigint, error text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  PERFORM braid.enter_gate();
+  RETURN QUERY
+  SELECT q.name, n.failures, j.id, j.error
+  FROM unnest(p_queues) q(name),
+       LATERAL (SELECT count(a.failed) AS failures, array_agg(a.job_id) FILTER (WHERE a.failed) AS jobs
+                FROM (SELECT * FROM braid.recent_attempts(q.name) a ORDER BY a.claimed_at DESC, a.job_id DESC LIMIT 50) a
+                HAVING bool_and(a.failed) AND count(a.failed) >= 5 AND 2 * count(a.failed) > count(*)
+                   AND count(DISTINCT a.job_id) FILTER (WHERE a.failed) >= 3) n,
+       LATERAL (SELECT j.id, (j.job).errors -> -1 ->> 'error' AS error FROM unnest(n.jobs) failed(id), braid.find_job(failed.id) j
+                WHERE j.queue = q.name AND j.state NOT IN ('completed', 'cancelled') AND (j.job).errors -> -1 IS NOT NULL LIMIT 1) j
+  WHERE NOT (SELECT s.paused FROM braid.queue_settings(q.name) s);
+END $$;
+
+-- A lane's attempts that hold a live lease: the oldest that have had a heartbeat, and the newest.
+CREATE OR REPLACE FUNCTION braid.running_attempts(p_lane bigint)
+RETURNS TABLE (kind text, job_id bigint, claimed_at timestamptz, worker text) LANGUAGE sql
+BEGIN ATOMIC
+  SELECT e.options ->> 'kind', e.job_id, c.claimed_at, c.worker
+  FROM (SELECT s.lane_seq, max(s.expires_at) AS expires_at
+        FROM ((SELECT l.lane_seq, l.expires_at FROM braid.leases l WHERE l.lane = p_lane ORDER BY l.lane_seq LIMIT 100)
+              UNION ALL
+              SELECT e.lane_seq, NULL FROM braid.lane_cursors c, braid.open_entries(p_lane, c.claimed_seq - 99, c.claimed_seq) e
+              WHERE c.lane = p_lane) s
+        GROUP BY s.lane_seq) s,
+       braid.open_entries(p_lane, s.lane_seq, s.lane_seq) e, braid.receipt_of(p_lane, s.lane_seq) c
+  WHERE coalesce(s.expires_at, c.expires_at) > braid.now();
+END;
+
+-- For each kind, the oldest of the attempts that have run for 30 seconds and for ten times the kind's usual:
+-- the time within which nine in ten of its successes ended, if five are known.
+CREATE OR REPLACE FUNCTION braid.long_attempts(p_queues text[])
+RETURNS TABLE (queue text, kind text, job_id bigint, worker text, running_ns bigint, usual_ns bigint, attempts bigint)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  v_now timestamptz := braid.now();
+BEGIN
+  PERFORM braid.enter_gate();
+  FOREACH queue IN ARRAY p_queues LOOP
+    RETURN QUERY
+    WITH running AS MATERIALIZED (
+      SELECT r.* FROM braid.lanes l, braid.running_attempts(l.lane) r
+      WHERE l.queue = long_attempts.queue AND r.claimed_at < v_now - interval '30 seconds'
+    ), usual AS MATERIALIZED (
+      SELECT a.kind, percentile_disc(0.9) WITHIN GROUP (ORDER BY a.took) AS took FROM braid.recent_attempts(long_attempts.queue) a
+      WHERE NOT a.failed AND EXISTS (SELECT FROM running) GROUP BY a.kind HAVING count(*) >= 5)
+    SELECT DISTINCT ON (r.kind) long_attempts.queue, r.kind, r.job_id, coalesce(r.worker, ''),
+           braid.nanoseconds(v_now - r.claimed_at), braid.nanoseconds(u.took), count(*) OVER (PARTITION BY r.kind)
+    FROM running r JOIN usual u ON u.kind = r.kind AND v_now - r.claimed_at > 10 * u.took
+    ORDER BY r.kind, r.claimed_at, r.job_id;
+  END LOOP;
+END $$;

@@ -1,0 +1,48 @@
+package store
+
+import "context"
+
+// TriggerFault is a row of braid.trigger_faults.
+type TriggerFault struct{ Fault, Name, Table, Mend string }
+
+func (s *Store) TriggerFaults(ctx context.Context) ([]TriggerFault, error) {
+	return readAll(ctx, s, `SELECT * FROM braid.trigger_faults()`, nil, func(t *TriggerFault) []any {
+		return []any{&t.Fault, &t.Name, &t.Table, &t.Mend}
+	})
+}
+
+// PublicPrivilege is a row of braid.public_privileges.
+type PublicPrivilege struct {
+	RightTo, Example, Mend string
+	Objects                int64
+}
+
+func (s *Store) PublicPrivileges(ctx context.Context) ([]PublicPrivilege, error) {
+	return readAll(ctx, s, `SELECT * FROM braid.public_privileges()`, nil, func(p *PublicPrivilege) []any {
+		return []any{&p.RightTo, &p.Objects, &p.Example, &p.Mend}
+	})
+}
+
+// PartialGrant is a row of braid.partial_grants.
+type PartialGrant struct {
+	Role, Grant, Example, Mend string
+	Lacks                      int64
+}
+
+func (s *Store) PartialGrants(ctx context.Context) ([]PartialGrant, error) {
+	return readAll(ctx, s, `SELECT * FROM braid.partial_grants()`, nil, func(g *PartialGrant) []any {
+		return []any{&g.Role, &g.Grant, &g.Lacks, &g.Example, &g.Mend}
+	})
+}
+
+// LossyPublication is a row of braid.lossy_publications.
+type LossyPublication struct {
+	Name, Mend string
+	ViaRoot    bool
+}
+
+func (s *Store) LossyPublications(ctx context.Context) ([]LossyPublication, error) {
+	return readAll(ctx, s, `SELECT * FROM braid.lossy_publications()`, nil, func(p *LossyPublication) []any {
+		return []any{&p.Name, &p.ViaRoot, &p.Mend}
+	})
+}
