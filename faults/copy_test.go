@@ -64,7 +64,7 @@ func subscribe(source, target *site) {
 
 // unsubscribe lets the target catch up first.
 func unsubscribe(source, target *site) {
-	source.exec("CREATE TABLE public.flushes_the_log ()")
+	source.flushLog()
 	source.awaitTrue("the subscriber to catch up", "SELECT coalesce(bool_and(replay_lsn >= $1::text::pg_lsn), false) FROM pg_stat_replication",
 		value[string](source, "SELECT pg_current_wal_lsn()::text"))
 	target.exec("DROP SUBSCRIPTION everything")
@@ -79,14 +79,8 @@ func TestAStandbyTurnedSubscriberRunsTheJobsThatHadNoPlace(t *testing.T) {
 		t.Run(database, func(t *testing.T) {
 			source := openSite(t, from, "postgres").sibling(database)
 			m := newMove(source)
-			standby, err := from.Standby(t.Context(), nil)
-			must(t, err)
-			target := openSite(t, own(t, standby), database)
-			if value[int](source, "SELECT current_setting('server_version_num')::int") >= 170000 {
-				createSubscriber(source, target)
-			} else {
-				createSubscriberByHand(source, target)
-			}
+			target := source.replica(nil)
+			createSubscriber(source, target)
 			// A standby's sequences are up to 32 ahead.
 			for range 20 {
 				m.enqueue(0)
@@ -103,6 +97,10 @@ func TestAStandbyTurnedSubscriberRunsTheJobsThatHadNoPlace(t *testing.T) {
 }
 
 func createSubscriber(source, target *site) {
+	if source.major() < 17 {
+		createSubscriberByHand(source, target)
+		return
+	}
 	t, data := target.t, value[string](target, "SHOW data_directory")
 	// The program starts the server itself, without our command line.
 	for _, name := range []string{"max_connections", "max_prepared_transactions"} {
@@ -123,9 +121,14 @@ func createSubscriber(source, target *site) {
 func createSubscriberByHand(source, target *site) {
 	t, data := target.t, value[string](target, "SHOW data_directory")
 	source.exec("CREATE PUBLICATION everything FOR ALL TABLES")
-	target.awaitTrue("the standby to catch up", "SELECT pg_last_wal_replay_lsn() >= $1::text::pg_lsn",
-		value[string](source, "SELECT lsn::text FROM pg_create_logical_replication_slot('everything', 'pgoutput')"))
-	must(t, target.server.Promote(t.Context()))
+	// The standby must replay just what the slot leaves out.
+	must(t, target.server.Stop(t.Context()))
+	start := value[string](source, "SELECT lsn::text FROM pg_create_logical_replication_slot('everything', 'pgoutput')")
+	source.flushLog()
+	must(t, target.server.Restart(t.Context(), pgserver.Settings{
+		"recovery_target_lsn": start, "recovery_target_inclusive": "off", "recovery_target_action": "promote",
+	}))
+	target.awaitTrue("the promotion", "SELECT NOT pg_is_in_recovery()")
 	must(t, target.server.Stop(t.Context()))
 
 	// The control file opens with the system identifier. pg_resetwal mends its checksum.

@@ -23,7 +23,7 @@ type history struct {
 	acknowledged int
 }
 
-type jobRecord struct{ acknowledged, ran bool }
+type jobRecord struct{ acknowledged, ran, completed bool }
 
 func newHistory() *history { return &history{jobs: make([]jobRecord, 1), backlog: map[string]int{}} }
 
@@ -39,18 +39,21 @@ func (h *history) add(op traces.Op) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.ops = append(h.ops, op)
-	if op.Result != traces.OK || op.Op != traces.Enqueue && op.Op != traces.Claim {
+	if op.Result != traces.OK {
 		return
 	}
 	for _, j := range op.Jobs {
 		job := &h.jobs[j.Job]
-		if op.Op == traces.Enqueue {
+		switch {
+		case op.Op == traces.Enqueue:
 			job.acknowledged = true
 			h.acknowledged++
 			if !job.ran {
 				h.backlog[op.Queue]++
 			}
-		} else if !job.ran {
+		case op.Op == traces.Complete:
+			job.completed = true
+		case op.Op == traces.Claim && !job.ran:
 			job.ran = true
 			if job.acknowledged {
 				h.backlog[op.Queue]--

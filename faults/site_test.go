@@ -97,11 +97,23 @@ func (s *site) sibling(database string) *site {
 	return openSite(s.t, s.server, database)
 }
 
+// replica starts an asynchronous standby.
+func (s *site) replica(settings pgserver.Settings) *site {
+	server, err := s.server.Standby(s.t.Context(), settings)
+	must(s.t, err)
+	return openSite(s.t, own(s.t, server), s.database)
+}
+
+// awaitReplay waits until this standby shows all that its primary has committed.
+func (s *site) awaitReplay(primary *site) {
+	s.t.Helper()
+	written := value[string](primary, "SELECT pg_current_wal_flush_lsn()::text")
+	s.awaitTrue("the standby to catch up", "SELECT pg_last_wal_replay_lsn() >= $1::text::pg_lsn", written)
+}
+
 // standby starts a synchronous standby.
 func (s *site) standby() *site {
-	server, err := s.server.Standby(s.t.Context(), nil)
-	must(s.t, err)
-	standby := openSite(s.t, own(s.t, server), s.database)
+	standby := s.replica(nil)
 	s.reconfigure("synchronous_standby_names", "*")
 	s.awaitTrue("the standby to be synchronous", "SELECT count(*) = 1 FROM pg_stat_replication WHERE sync_state = 'sync'")
 	return standby
@@ -179,6 +191,13 @@ func (s *site) exec(sql string, args ...any) {
 	s.t.Helper()
 	_, err := s.admin.Exec(s.t.Context(), sql, args...)
 	must(s.t, err)
+}
+
+// flushLog commits a write that no subscriber needs.
+func (s *site) flushLog() { s.exec("COMMENT ON SCHEMA public IS 'flushed'") }
+
+func (s *site) major() int {
+	return value[int](s, "SELECT current_setting('server_version_num')::int / 10000")
 }
 
 func (s *site) reconfigure(name, value string) {

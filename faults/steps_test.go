@@ -80,3 +80,13 @@ func churn(t *testing.T, client *impl.Client, steps int) (pruned int) {
 	}
 	return pruned
 }
+
+// wantFindings wants just these causes from the doctor.
+func wantFindings(t *testing.T, client *impl.Client, causes ...string) {
+	t.Helper()
+	findings, err := client.Doctor(t.Context())
+	must(t, err)
+	if !slices.EqualFunc(findings, causes, func(f impl.Finding, cause string) bool { return f.Cause == cause }) {
+		t.Errorf("the doctor found %+v, want %q", findings, causes)
+	}
+}
