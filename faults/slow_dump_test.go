@@ -110,6 +110,9 @@ func TestALongDumpOfAStandbySucceeds(t *testing.T) {
 		})
 	}
 	standby.awaitReplay(s)
+	wantFindings(t, client) // a standby may take this long
+	s.exec("UPDATE braid.slots SET sealed_at = sealed_at - interval '5 minutes'")
+	wantFindings(t, client, "slot_locked")
 	wantWhole(b.restoreInto(s.sibling("restored")))
 
 	files := value[string](s, ringFiles)

@@ -18,12 +18,15 @@ const notifyLimit = 0.5
 
 // Doctor watches the schema, and returns what is wrong.
 func Doctor(ctx context.Context, s *store.Store) ([]Finding, error) {
-	d := doctor{store: s.Fresh(), findings: []Finding{}}
-	err := d.examine(ctx)
+	s, err := s.ForDoctor(ctx)
 	if errors.Is(err, job.ErrSchemaVersion) {
 		return []Finding{{Cause: "schema_version", Text: fmt.Sprintf("The %s.", err)}}, nil
 	}
 	if err != nil {
+		return nil, err
+	}
+	d := doctor{store: s, findings: []Finding{}}
+	if err := d.examine(ctx); err != nil {
 		return nil, err
 	}
 	return d.findings, nil
@@ -38,10 +41,25 @@ type doctor struct {
 // look is what the doctor sees at one time.
 type look struct {
 	store.Overview
-	holders []store.LockHolder
+	holders   []store.LockHolder
+	snapshots []store.OldSnapshot
 }
 
-func (d *doctor) examine(ctx context.Context) (err error) {
+func (d *doctor) examine(ctx context.Context) error {
+	// All else that is wrong with a torn copy follows from that.
+	torn, err := d.store.IsTorn(ctx)
+	if err != nil {
+		return err
+	}
+	if torn {
+		d.report(Finding{
+			Cause: "torn_copy",
+			Text: "This database is a copy that is not whole, and may lack jobs: a prune came between its snapshot and its reading, " +
+				"as it can on a standby with hot_standby_feedback off. Clients refuse to use it.",
+			Remedy: fmt.Sprintf("Restore another copy, or accept the loss with `%s`.", d.store.AcceptCopyStatement()),
+		})
+		return nil
+	}
 	if d.first, err = d.look(ctx); err != nil {
 		return err
 	}
@@ -54,9 +72,10 @@ func (d *doctor) examine(ctx context.Context) (err error) {
 		return err
 	}
 	d.checkLocks()
+	d.checkSnapshots()
 	for _, check := range []func(context.Context) error{
 		d.checkSequences, d.checkTriggers, d.checkPrivileges, d.checkPublications, d.audit,
-		d.checkMaintenance, d.checkNotifications, d.checkQueues, d.checkJobs, d.checkSlots,
+		d.checkMaintenance, d.checkNotifications, d.checkQueues, d.checkJobs,
 	} {
 		if err := check(ctx); err != nil {
 			return err
@@ -67,6 +86,9 @@ func (d *doctor) examine(ctx context.Context) (err error) {
 
 func (d *doctor) look(ctx context.Context) (l look, err error) {
 	if l.Overview, err = d.store.Overview(ctx); err != nil {
+		return l, err
+	}
+	if l.snapshots, err = d.store.OldSnapshots(ctx); err != nil {
 		return l, err
 	}
 	l.holders, err = d.store.LockHolders(ctx)
@@ -118,21 +140,4 @@ func (d *doctor) checkNotifications(ctx context.Context) error {
 		})
 	}
 	return err
-}
-
-func (d *doctor) checkSlots(ctx context.Context) error {
-	pinned, err := d.store.PinnedSlots(ctx)
-	for _, p := range pinned {
-		d.report(Finding{
-			Cause: "slot_pinned", Queue: p.Queue, Job: p.Job,
-			Text: fmt.Sprintf("%s cannot be pruned: too many of its jobs have not ended. The oldest is job %d of queue %q, which is %s.",
-				d.slotName(p.Slot), p.Job, p.Queue, p.State),
-			Remedy: fmt.Sprintf("The space returns when they end. See what holds them up: `braid why %d`.", p.Job),
-		})
-	}
-	return err
-}
-
-func (d *doctor) slotName(slot int) string {
-	return fmt.Sprintf("Slot %d (%.1f MiB)", slot, float64(d.second.Storage.Slots[slot].Bytes)/(1<<20))
 }

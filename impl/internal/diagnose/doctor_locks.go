@@ -3,6 +3,8 @@ package diagnose
 import (
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/braid/braid/impl/internal/store"
 )
@@ -24,29 +26,71 @@ func (d *doctor) checkLocks() {
 			f.Text = fmt.Sprintf("Queue %q is held by %s, so its claims wait.", h.Queue, describeHolder(h))
 		case "maintenance":
 			f.Cause, f.Text = "maintenance_late", fmt.Sprintf("The maintenance lock is held by %s, so nothing is rescued, made ready or pruned.", describeHolder(h))
-		case "backup":
-			f.Cause, f.Text = "slot_locked", fmt.Sprintf("%s cannot be pruned while a backup runs, in backend %d.", d.slotName(h.Slot), h.PID)
-			f.Remedy = "The space returns when the backup ends. Jobs are not delayed meanwhile."
 		case "slot":
-			if slices.ContainsFunc(d.second.holders, func(b store.LockHolder) bool { return b.What == "backup" && b.PID == h.PID }) {
+			if slices.ContainsFunc(d.lastingSnapshots(), func(s store.OldSnapshot) bool { return s.PID == h.PID && h.PID != 0 }) {
 				continue
 			}
-			f.Cause, f.Text = "slot_locked", fmt.Sprintf("%s cannot be pruned: it is in use by %s.", d.slotName(h.Slot), describeHolder(h))
+			f.Cause, f.Text = "slot_locked", fmt.Sprintf("%s cannot be pruned: it is in use by %s.", d.slotNames(h.Slot), describeHolder(h))
 		}
 		d.report(f)
 	}
+}
+
+// lastingSnapshots are those that held up prune through the whole watch. A standby's is one only after far longer.
+func (d *doctor) lastingSnapshots() []store.OldSnapshot {
+	return slices.DeleteFunc(slices.Clone(d.second.snapshots), func(s store.OldSnapshot) bool {
+		return !s.OnStandby && !slices.ContainsFunc(d.first.snapshots, func(was store.OldSnapshot) bool { return was.HeldSnapshot == s.HeldSnapshot })
+	})
+}
+
+func (d *doctor) checkSnapshots() {
+	for _, s := range d.lastingSnapshots() {
+		holder := s.Holder
+		remedy := "Start the standby or subscriber that uses the replication slot, or if it is gone for good, drop that slot."
+		if s.PID != 0 {
+			holder += ", in " + describeBackend(s.PID, s.Application, s.Activity)
+			remedy = fmt.Sprintf("The space returns when it ends. If it is no backup, end it, if need be with `%s`.", store.TerminateStatement(s.PID))
+			if s.OnStandby {
+				remedy = "The space returns when the standby has caught up, and its oldest transaction, such as a dump, has ended."
+			}
+		}
+		d.report(Finding{
+			Cause: "slot_locked", Remedy: remedy,
+			Text: fmt.Sprintf("%s cannot be pruned: an old snapshot is held by %s. Jobs are not delayed meanwhile.", d.slotNames(s.Slots...), holder),
+		})
+	}
+}
+
+func (d *doctor) slotNames(slots ...int) string {
+	var (
+		names []string
+		bytes int64
+	)
+	for _, slot := range slots {
+		names = append(names, strconv.Itoa(slot))
+		bytes += d.second.Storage.Slots[slot].Bytes
+	}
+	noun := "Slot"
+	if len(slots) > 1 {
+		noun = "Slots"
+	}
+	return fmt.Sprintf("%s %s (%.1f MiB)", noun, strings.Join(names, ", "), float64(bytes)/(1<<20))
 }
 
 func describeHolder(h store.LockHolder) string {
 	if h.PID == 0 {
 		return "a prepared transaction"
 	}
-	text := fmt.Sprintf("an open transaction of backend %d", h.PID)
-	if h.Application != "" {
-		text += fmt.Sprintf(", application %q", h.Application)
+	return "an open transaction of " + describeBackend(h.PID, h.Application, h.Activity)
+}
+
+func describeBackend(pid int, application, activity string) string {
+	text := fmt.Sprintf("backend %d", pid)
+	if application != "" {
+		text += fmt.Sprintf(", application %q", application)
 	}
-	if h.Activity != "" {
-		text += " (" + h.Activity + ")"
+	if activity != "" {
+		text += " (" + activity + ")"
 	}
 	return text
 }

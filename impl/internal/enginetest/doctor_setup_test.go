@@ -97,6 +97,8 @@ func TestDoctorWorksForAReadOnlyRole(t *testing.T) {
 			f.enqueue(numbered(1, ""), delayedBy(time.Hour, numbered(2, "")))
 			reader := f.asNewRole(grants)
 			reader.inspectDoctor()
+			_, err := reader.Overview(f.ctx)
+			f.must(err)
 
 			f.enqueue(ofKind("typo", numbered(3, "")))
 			f.execIn(f.begin(pgx.ReadCommitted), `SELECT braid.lock_maintenance()`)

@@ -178,24 +178,35 @@ func TestDoctorFindsWhatPinsASlot(t *testing.T) {
 		wantEqual(f, "blocked prunes", f.maintain().PrunesBlocked, 1)
 		f.inspectDoctor("slot_locked").saying("Slot 0", fmt.Sprintf("backend %d", reader.Conn().PgConn().PID()))
 	})
-	t.Run("a backup", func(t *testing.T) {
+	t.Run("a snapshot that holds no lock", func(t *testing.T) {
 		f := stillFixture(t)
 		f.passThrough()
 		f.rotate()
-		f.snapshot(pgx.RepeatableRead)
+		reader := f.snapshot(pgx.RepeatableRead)
+		f.execIn(reader, `SET application_name = web`)
 		wantEqual(f, "blocked prunes", f.maintain().PrunesBlocked, 1)
-		f.inspectDoctor("slot_locked").saying("while a backup runs")
+		f.inspectDoctor("slot_locked").saying("Slot 0", "an old snapshot", `application "web"`,
+			fmt.Sprintf("pg_terminate_backend(%d)", reader.Conn().PgConn().PID()))
 	})
-	t.Run("a job", func(t *testing.T) {
+	t.Run("but not a paused backlog, which needs its space", func(t *testing.T) {
 		f := stillFixture(t)
-		jobs := f.enqueue(numberedRange(1, 6000, "")...)
+		f.enqueue(numberedRange(1, 6000, "")...)
 		f.complete(f.claim(5)...)
 		f.must(f.Pause(f.ctx, "q"))
 		f.passTime(10 * time.Minute)
-		wantEqual(f, "pruned", f.maintain().Pruned, 0)
-		finding := f.inspectDoctor("slot_pinned").saying("Slot 0", `of queue "q", which is ready`)
-		wantEqual(f, "the job that pins it", finding.Job, jobs[5].ID)
+		f.maintain()
+		f.inspectDoctor()
 	})
+}
+
+// A copy lacks a slot, which a prune took between the copy's snapshot and its reading.
+func TestDoctorFindsATornCopy(t *testing.T) {
+	f := stillFixture(t)
+	f.exec(`TRUNCATE braid.markers_2`)
+	found := f.inspectDoctor("torn_copy")
+	found.saying("not whole", "hot_standby_feedback")
+	found.mend()
+	f.inspectDoctor()
 }
 
 func TestDoctorFindsSequencesBehindTheirData(t *testing.T) {

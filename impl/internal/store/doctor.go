@@ -3,9 +3,19 @@ package store
 import (
 	"context"
 	"fmt"
-
-	"github.com/braid/braid/impl/internal/job"
 )
+
+// ForDoctor checks the schema's version anew, and returns a twin that reads even a torn copy.
+func (s *Store) ForDoctor(ctx context.Context) (_ *Store, err error) {
+	conn, err := s.acquire(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { s.release(ctx, conn, err) }()
+	twin := New(s.pool, s.schema)
+	twin.verified.Store(true)
+	return twin, explainVersion(s.schema.Check(func(sql string, dest ...any) error { return pgxQuerier(conn)(ctx, sql, nil, into(dest...)) }))
+}
 
 // LockHolder is a row of braid.lock_holders.
 type LockHolder struct {
@@ -57,19 +67,34 @@ func (s *Store) NeglectedJobs(ctx context.Context) ([]NeglectedJob, error) {
 	})
 }
 
-// PinnedSlot is a slot that cannot be pruned, with its oldest job that has not ended.
-type PinnedSlot struct {
-	Slot  int
-	Job   int64
-	Queue string
-	State job.State
+// OldSnapshot is a row of braid.old_snapshots.
+type OldSnapshot struct {
+	HeldSnapshot
+	Application, Activity string
+	Slots                 []int
 }
 
-func (s *Store) PinnedSlots(ctx context.Context) ([]PinnedSlot, error) {
-	return readAll(ctx, s, `SELECT * FROM braid.pinned_slots()`, nil, func(p *PinnedSlot) []any {
-		return []any{&p.Slot, &p.Job, &p.Queue, &p.State}
+// HeldSnapshot is one snapshot, and who has it.
+type HeldSnapshot struct {
+	Holder, Oldest string
+	PID            int
+	OnStandby      bool
+}
+
+func (s *Store) OldSnapshots(ctx context.Context) ([]OldSnapshot, error) {
+	return readAll(ctx, s, `SELECT * FROM braid.old_snapshots()`, nil, func(o *OldSnapshot) []any {
+		return []any{&o.Holder, &o.PID, &o.Oldest, &o.OnStandby, &o.Application, &o.Activity, &o.Slots}
 	})
 }
+
+// IsTorn reports whether this is a copy that lacks a slot.
+func (s *Store) IsTorn(ctx context.Context) (torn bool, err error) {
+	err = s.read(ctx, `SELECT EXISTS (SELECT FROM braid.torn_slots())`, nil, into(&torn))
+	return torn, err
+}
+
+// AcceptCopyStatement is how an operator puts a torn copy to use.
+func (s *Store) AcceptCopyStatement() string { return s.schema.Qualify(`SELECT braid.accept_copy()`) }
 
 // KeySample counts the newest jobs of a lane, and those of its commonest key.
 type KeySample struct {

@@ -27,9 +27,6 @@ BEGIN
   DELETE FROM braid.workers w WHERE w.name IN (
     SELECT s.name FROM braid.workers s WHERE s.seen_at < v_now - interval '1 hour' FOR UPDATE SKIP LOCKED);
 
-  DELETE FROM braid.past_attempts p WHERE p.ctid = ANY (ARRAY(
-    SELECT s.ctid FROM braid.past_attempts s WHERE s.noted_at < v_now - interval '40 days' LIMIT 1000));
-
   v_dead := ARRAY(SELECT d.id FROM braid.queue_meta m,
                          LATERAL (SELECT d.id FROM braid.dlq_entries d WHERE d.queue = m.queue AND d.died_at <= v_now - m.keep_dead
                                   LIMIT 500 FOR UPDATE SKIP LOCKED) d

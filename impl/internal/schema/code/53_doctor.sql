@@ -36,43 +36,24 @@ BEGIN ATOMIC
     WHERE h.locktype = 'advisory' AND h.objsubid = 2 AND h.classid = braid.lock_space()::oid AND h.objid = braid.lock_number(1)::oid
     UNION
     SELECT 'slot', '', 0, r.slot, h.virtualtransaction, h.pid FROM resting r, unnest(braid.ring_tables()) t, held h
-    WHERE h.relation = ('braid.' || t || '_' || r.slot::text)::regclass
-    UNION
-    SELECT 'backup', '', 0, h.slot, h.oldest::text, h.pid FROM braid.snapshot_holders() h)
+    WHERE h.relation = ('braid.' || t || '_' || r.slot::text)::regclass)
   SELECT n.what, n.queue, braid.lane_priority(n.lane), braid.lane_shard(n.lane), n.slot, n.transaction,
          coalesce(n.pid, 0), coalesce(a.application_name, ''), coalesce(a.state, '')
   FROM named n LEFT JOIN pg_stat_activity a ON a.pid = n.pid ORDER BY 1, 2, 3, 4, 5, 7;
 END;
 
--- The resting slots that are long overdue because they have more unfinished packs than prune
--- will carry, each with its oldest unfinished job.
-CREATE OR REPLACE FUNCTION braid.pinned_slots() RETURNS TABLE (slot smallint, job_id bigint, queue text, state text)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  v_due timestamptz := braid.now() - greatest(10 * braid.keep_finished(), '1 minute');
-BEGIN
-  PERFORM braid.enter_gate();
-  RETURN QUERY
-  SELECT s.slot, (SELECT e.job_id FROM braid.entries(u.lane, u.lane_seq, u.lane_seq) e),
-         (SELECT l.queue FROM braid.lanes l WHERE l.lane = u.lane), u.state
-  FROM braid.slot_sizes s, LATERAL (
-    SELECT p.*, count(*) OVER () AS packs FROM (
-      SELECT DISTINCT ON (p.pack) * FROM (
-        (SELECT r.pack, r.lane, greatest(r.first_seq, c.claimed_seq + 1) AS lane_seq, 'ready' AS state
-         FROM braid.lanes_in_slot(s.slot) used,
-              LATERAL (SELECT * FROM braid.lane_cursors c WHERE c.lane = used LIMIT 1) c,
-              LATERAL (SELECT * FROM braid.ranges r WHERE r.slot = s.slot AND r.lane = c.lane AND r.last_seq > c.claimed_seq
-                       ORDER BY r.last_seq LIMIT 51) r
-         LIMIT 2000)
-        UNION ALL
-        SELECT r.pack, r.lane, l.lane_seq, 'running'
-        FROM (SELECT * FROM braid.leases l ORDER BY l.lane, l.lane_seq LIMIT 2000) l, braid.ranges_between(l.lane, l.lane_seq, l.lane_seq) r
-        WHERE r.slot = s.slot AND (SELECT e.ended = 0 FROM braid.ended_between(r.slot, r.lane, l.lane_seq, l.lane_seq) e)) p
-      ORDER BY p.pack, p.lane_seq) p
-    ORDER BY p.pack LIMIT 1) u
-  WHERE s.slot <> braid.sequence_value('braid.ring') % 4 AND u.packs > 50
-    AND (SELECT r.published_at FROM braid.ranges r WHERE r.slot = s.slot ORDER BY r.pack DESC LIMIT 1) < v_due;
-END $$;
+-- The snapshots that keep sealed slots from being truncated, each with those slots. A standby always does for
+-- a while, since it reports its snapshots only every ten seconds, and prune waits longer for its newer ones.
+CREATE OR REPLACE FUNCTION braid.old_snapshots()
+RETURNS TABLE (holder text, pid integer, oldest text, on_standby boolean, application text, state text, slots integer[]) LANGUAGE sql
+BEGIN ATOMIC
+  SELECT h.holder, coalesce(h.pid, 0), h.oldest::text, h.on_standby, coalesce(h.application, ''), coalesce(h.state, ''),
+         array_agg(h.slot::integer ORDER BY h.slot)
+  FROM braid.snapshot_holders() h JOIN braid.slots s ON s.slot = h.slot
+  WHERE NOT h.on_standby
+     OR s.sealed_at < braid.now() - CASE WHEN age(h.oldest) >= age(s.xmin) THEN interval '30 seconds' ELSE interval '5 minutes' END
+  GROUP BY 1, 2, 3, 4, 5, 6 ORDER BY 1, 2;
+END;
 
 -- Of a lane's newest jobs: how many there are, how many the current width routed by key, and the commonest key.
 CREATE OR REPLACE FUNCTION braid.sample_keys(p_queue text, p_priority integer, p_shard integer, p_width integer)

@@ -18,10 +18,13 @@ BEGIN ATOMIC
 END;
 
 -- Keeps each kind's newest attempts from a slot that is about to be pruned, of a hundred lanes at most.
--- Locks: the caller holds the maintenance lock and the gate.
+-- A kind is forgotten once a monthly job would have run again.
+-- Locks: the caller holds the survey lock.
 CREATE OR REPLACE FUNCTION braid.note_attempts(p_slot integer) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+  DELETE FROM braid.past_attempts p WHERE p.ctid = ANY (ARRAY(
+    SELECT s.ctid FROM braid.past_attempts s WHERE s.noted_at < (SELECT braid.now()) - interval '40 days' LIMIT 5000));
   WITH ended AS MATERIALIZED (
     SELECT a.* FROM (SELECT lane FROM braid.lanes_in_slot(p_slot) lane ORDER BY random() LIMIT 100) l, braid.attempts_in(p_slot, l.lane) a
     WHERE a.took IS NOT NULL

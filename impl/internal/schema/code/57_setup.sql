@@ -64,7 +64,7 @@ BEGIN
     FROM braid.schema_objects() o, aclexplode(o.acl) a, contents c
     WHERE a.grantee <> 0 AND (c.id, c.kind, c.privilege) = (o.id, o.kind, a.privilege_type)
       AND CASE c.grant_name WHEN 'work' THEN c.kind = 'TABLE' AND c.privilege <> 'SELECT' AND c.name NOT IN ('queue_meta', 'settings')
-                            ELSE (SELECT p.prosecdef FROM pg_proc p WHERE p.oid = c.id) END)
+                            ELSE (SELECT p.prosecdef FROM pg_proc p WHERE p.oid = c.id) AND c.name <> 'check_whole' END)
   SELECT r.rolname::text, m.grant_name, count(*), min(l.privilege), format('SELECT braid.grant_%s(%L)', m.grant_name, r.rolname)
   FROM meant m JOIN pg_roles r ON r.oid = m.grantee,
        LATERAL (SELECT c.privilege || ' on ' || c.target FROM contents c
