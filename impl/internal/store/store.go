@@ -25,9 +25,6 @@ type Store struct {
 
 func New(pool *pgxpool.Pool, name schema.Name) *Store { return &Store{schema: name, pool: pool} }
 
-// Fresh returns a twin that checks the schema's version again.
-func (s *Store) Fresh() *Store { return New(s.pool, s.schema) }
-
 // WithOwnPool returns a twin, which must be closed. Its connections are opened as they are needed.
 func (s *Store) WithOwnPool(ctx context.Context, size int32, connectTimeout time.Duration) (*Store, error) {
 	if s.pool == nil {

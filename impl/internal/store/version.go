@@ -28,7 +28,12 @@ func (s *Store) verify(ctx context.Context, q querier) error {
 		return nil
 	}
 	err := s.schema.Check(func(sql string, dest ...any) error { return q(ctx, sql, nil, into(dest...)) })
+	// A role with none of the grants can only read, and may not ask.
+	var granted bool
 	if err == nil {
+		err = q(ctx, s.schema.Qualify(`SELECT pg_catalog.has_function_privilege('braid.check_whole()', 'EXECUTE')`), nil, into(&granted))
+	}
+	if err == nil && granted {
 		err = q(ctx, s.schema.Qualify(`SELECT braid.check_whole()`), nil, nil)
 	}
 	if err == nil {

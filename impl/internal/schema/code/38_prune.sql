@@ -36,8 +36,8 @@ BEGIN
   SET published_floor = greatest(l.published_floor, (SELECT max(r.last_seq) FROM braid.ranges r WHERE r.slot = p_slot AND r.lane = l.lane)),
       claimed_floor = greatest(l.claimed_floor, (SELECT max(c.last_seq) FROM braid.receipts c WHERE c.slot = p_slot AND c.lane = l.lane))
   WHERE l.lane = ANY (ARRAY(SELECT braid.lanes_in_slot(p_slot)));
-  PERFORM braid.mark_slots();
-  UPDATE braid.slots s SET sealed_packs = v_packs WHERE s.slot = p_slot;
+  PERFORM braid.mark_slots(), braid.note_attempts(p_slot);
+  UPDATE braid.slots s SET sealed_packs = v_packs, sealed_at = braid.now() WHERE s.slot = p_slot;
   RETURN 'sealed';
 EXCEPTION WHEN lock_not_available THEN
   RETURN 'blocked';
