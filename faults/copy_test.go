@@ -4,6 +4,7 @@ package faults
 
 import (
 	"crypto/rand"
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -52,12 +53,12 @@ func restoreSchemaThenData(source, target *site) {
 }
 
 func replicate(source, target *site) {
-	subscribe(source, source.startBackup("--schema-only").restoreInto(target))
+	subscribe(source, source.startBackup("--schema-only").restoreInto(target), false)
 	unsubscribe(source, target)
 }
 
-func subscribe(source, target *site) {
-	source.exec("CREATE PUBLICATION everything FOR ALL TABLES")
+func subscribe(source, target *site, viaRoot bool) {
+	source.exec(fmt.Sprintf("CREATE PUBLICATION everything FOR ALL TABLES WITH (publish_via_partition_root = %t)", viaRoot))
 	target.exec("CREATE SUBSCRIPTION everything CONNECTION '" + source.adminURL() + "' PUBLICATION everything")
 	target.awaitTrue("the first copy", "SELECT bool_and(srsubstate = 'r') FROM pg_subscription_rel")
 }

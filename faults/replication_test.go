@@ -11,10 +11,20 @@ import (
 
 func TestMoveByLogicalReplication(t *testing.T) {
 	t.Parallel()
+	moveByLogicalReplication(t, false)
+}
+
+// The publication has publish_via_partition_root, and so leaves out the TRUNCATE of a partition.
+func TestMoveByLogicalReplicationViaTheRoot(t *testing.T) {
+	t.Parallel()
+	moveByLogicalReplication(t, true)
+}
+
+func moveByLogicalReplication(t *testing.T, viaRoot bool) {
 	r := newRun(newSite(t, pgserver.Settings{"wal_level": "logical"})).proxied()
 	source := r.site
 	target := source.startBackup("--schema-only").restoreInto(emptySite(t, nil))
-	subscribe(source, target)
+	subscribe(source, target, viaRoot)
 
 	r.start().inject(killClaimer, fault{"moved by logical replication", func(r *run) {
 		r.awaitPrune()

@@ -30,7 +30,7 @@ func TestRing(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, ring){
 		"late_commit":  aLateCommitIntoAnOldSlotIsClaimedByItsPlace,
 		"stragglers":   stragglersDoNotPinTheRing,
-		"old_snapshot": anOldSnapshotDecidesNothingFromAbsence,
+		"old_snapshot": anOldSnapshotDecidesNothingFromACarriedReceipt,
 		"full":         aFullRingRefusesNothing,
 		"idle":         anIdleRingWritesNothing,
 		"analyzed":     statisticsOfEmptySlotsCauseNoScans,
@@ -82,12 +82,14 @@ func stragglersDoNotPinTheRing(t *testing.T, r ring) {
 	expect(t, r.braid, "long")
 }
 
-// The snapshot sees the lease's old slot empty, and not the slot that it was moved to.
-func anOldSnapshotDecidesNothingFromAbsence(t *testing.T, r ring) {
+// The snapshot sees the lease in its old slot, and not in the one that it was carried to.
+func anOldSnapshotDecidesNothingFromACarriedReceipt(t *testing.T, r ring) {
 	enqueue(t, r.braid, "q", 1)
 	job := claim(t, r.braid, "q", 1)[0]
 	old := r.begin(pgx.RepeatableRead)
-	r.turn()
+	if churn(t, r.braid, turns) > 0 {
+		t.Fatal("a slot was pruned under an older snapshot")
+	}
 
 	err := r.braid.CompleteTx(t.Context(), old, job.Lease)
 	if sqlState(err) != serializationFailure || errors.Is(err, impl.ErrLeaseLost) {

@@ -11,7 +11,7 @@ const (
 	stampTrap trap = iota + 1
 	// placeTrap holds a transaction that has given out places, and has its queue's place lock.
 	placeTrap
-	// pruneTrap holds a prune that has moved its stragglers and truncated.
+	// pruneTrap holds a prune that has truncated.
 	pruneTrap
 )
 

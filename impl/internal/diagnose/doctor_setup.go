@@ -54,18 +54,19 @@ func (d *doctor) checkPrivileges(ctx context.Context) error {
 }
 
 func (d *doctor) checkPublications(ctx context.Context) error {
-	lossy, err := d.store.LossyPublications(ctx)
-	for _, p := range lossy {
-		how := "does not publish every sort of change"
-		if p.ViaRoot {
-			how = "has publish_via_partition_root, and so leaves out the truncating of Braid's partitions"
-		}
-		d.report(Finding{
+	partial, err := d.store.PartialPublications(ctx)
+	for _, p := range partial {
+		f := Finding{
 			Cause: "publication",
-			Text:  fmt.Sprintf("Publication %q %s. A subscriber's copy of the jobs will be wrong.", p.Name, how),
-			Remedy: fmt.Sprintf("Run `%s`, or give Braid's schema a publication of its own. Then copy its tables to the subscriber anew.",
-				printable(p.Mend)),
-		})
+			Text: fmt.Sprintf("Publication %q leaves out the truncating of Braid's partitions, as publish_via_partition_root does. "+
+				"So each prune deletes a slot row by row, while claims wait.", p.Name),
+			Remedy: fmt.Sprintf("Run `%s`, or give Braid's schema a publication of its own.", printable(p.Mend)),
+		}
+		if !p.HasRows {
+			f.Text = fmt.Sprintf("Publication %q leaves out inserts, updates or deletes, so a subscriber's copy of the jobs will be wrong.", p.Name)
+			f.Remedy += " Then copy Braid's tables to the subscriber anew."
+		}
+		d.report(f)
 	}
 	return err
 }

@@ -76,8 +76,8 @@ func TestDoctorFindsAPublicationThatLosesChanges(t *testing.T) {
 		CREATE PUBLICATION whole FOR ALL TABLES;
 		CREATE PUBLICATION unrelated FOR TABLE orders, braid.dlq_entries WITH (publish_via_partition_root, publish = 'insert')`)
 	found := f.inspectDoctor("publication", "publication")
-	found.saying(`"a" has publish_via_partition_root`)
-	found.next().saying(`"b" does not publish every`)
+	found.saying(`"a" leaves out the truncating`, "publish_via_partition_root")
+	found.next().saying(`"b" leaves out inserts, updates or deletes`)
 	found.mend()
 	f.inspectDoctor()
 }

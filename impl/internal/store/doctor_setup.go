@@ -35,14 +35,14 @@ func (s *Store) PartialGrants(ctx context.Context) ([]PartialGrant, error) {
 	})
 }
 
-// LossyPublication is a row of braid.lossy_publications.
-type LossyPublication struct {
+// PartialPublication is a row of braid.partial_publications.
+type PartialPublication struct {
 	Name, Mend string
-	ViaRoot    bool
+	HasRows    bool
 }
 
-func (s *Store) LossyPublications(ctx context.Context) ([]LossyPublication, error) {
-	return readAll(ctx, s, `SELECT * FROM braid.lossy_publications()`, nil, func(p *LossyPublication) []any {
-		return []any{&p.Name, &p.ViaRoot, &p.Mend}
+func (s *Store) PartialPublications(ctx context.Context) ([]PartialPublication, error) {
+	return readAll(ctx, s, `SELECT * FROM braid.partial_publications()`, nil, func(p *PartialPublication) []any {
+		return []any{&p.Name, &p.HasRows, &p.Mend}
 	})
 }

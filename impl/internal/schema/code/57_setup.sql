@@ -1,5 +1,4 @@
--- Where the catalog differs from what Migrate and the grants left, or keeps a copy from being whole.
--- Each row has the statement that mends it.
+-- Where the catalog differs from what Migrate and the grants left. Each row has the statement that mends it.
 
 -- The triggers on the schema's tables. Migrate keeps Braid's own in braid.own_triggers().
 -- A partition has a copy of its table's trigger, which can be turned off alone.
@@ -77,17 +76,4 @@ BEGIN
   -- The grant to work includes the others.
   WHERE m.grant_name = 'work' OR (m.grantee, 'work') NOT IN (SELECT * FROM meant)
   GROUP BY r.rolname, m.grant_name ORDER BY 1, 2;
-END $$;
-
--- The publications of the ring that leave out some of its changes. Through the partitions' root, that is every prune.
-CREATE OR REPLACE FUNCTION braid.lossy_publications() RETURNS TABLE (name text, via_root boolean, mend text)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  RETURN QUERY
-  SELECT p.pubname::text, t.via_root, format('ALTER PUBLICATION %I SET (publish_via_partition_root = false, publish = %L)',
-                                             p.pubname, 'insert, update, delete, truncate')
-  FROM pg_publication p,
-       LATERAL (SELECT bool_or(t.relid = 'braid.packs'::regclass) AS via_root FROM pg_get_publication_tables(p.pubname::text) t
-                WHERE t.relid IN (SELECT r.relid FROM pg_partition_tree('braid.packs') r) HAVING count(*) > 0) t
-  WHERE t.via_root OR NOT (p.pubinsert AND p.pubupdate AND p.pubdelete AND p.pubtruncate) ORDER BY 1;
 END $$;
