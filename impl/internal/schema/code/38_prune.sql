@@ -97,6 +97,7 @@ BEGIN
   PERFORM braid.close_gate(p_patience_ms);
   v_obstacle := 'blocked';
   EXECUTE format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE NOWAIT', v_tables);
+  PERFORM braid.delete_for_subscribers(p_slot);
   EXECUTE format('TRUNCATE %s', v_tables);
   INSERT INTO braid.markers (slot) VALUES (p_slot);
   RETURN 'pruned';
