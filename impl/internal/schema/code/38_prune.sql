@@ -45,15 +45,19 @@ END $$;
 
 -- Whoever else may read this database through a snapshot, and its oldest open transaction. Any role may see these.
 -- Background processes and vacuums read no job. A standby that sends feedback shows as its slot or its sender.
-CREATE OR REPLACE VIEW braid.snapshots AS
-SELECT a.pid, a.application_name AS application, a.state, CASE WHEN a.datid IS NULL THEN 'a standby' ELSE 'a transaction' END AS holder,
-       a.backend_xmin AS oldest, a.datid IS NULL AS on_standby
-FROM pg_stat_activity a
-WHERE a.backend_xmin IS NOT NULL AND a.pid <> pg_backend_pid() AND a.usesysid IS NOT NULL
-  AND (a.datid IS NULL OR a.datname = current_database()) AND a.pid NOT IN (SELECT v.pid FROM pg_stat_progress_vacuum v)
-UNION ALL
-SELECT r.active_pid, NULL, NULL, 'replication slot ' || r.slot_name::text, r.xmin, r.database IS NULL
-FROM pg_replication_slots r WHERE r.xmin IS NOT NULL AND (r.database IS NULL OR r.database = current_database());
+-- It is no view, since Migrate locks each view, and with it all that the view reads.
+CREATE OR REPLACE FUNCTION braid.snapshots()
+RETURNS TABLE (pid integer, application text, state text, holder text, oldest xid, on_standby boolean) LANGUAGE sql
+BEGIN ATOMIC
+  SELECT a.pid, a.application_name AS application, a.state, CASE WHEN a.datid IS NULL THEN 'a standby' ELSE 'a transaction' END AS holder,
+         a.backend_xmin AS oldest, a.datid IS NULL AS on_standby
+  FROM pg_stat_activity a
+  WHERE a.backend_xmin IS NOT NULL AND a.pid <> pg_backend_pid() AND a.usesysid IS NOT NULL
+    AND (a.datid IS NULL OR a.datname = current_database()) AND a.pid NOT IN (SELECT v.pid FROM pg_stat_progress_vacuum v)
+  UNION ALL
+  SELECT r.active_pid, NULL, NULL, 'replication slot ' || r.slot_name::text, r.xmin, r.database IS NULL
+  FROM pg_replication_slots r WHERE r.xmin IS NOT NULL AND (r.database IS NULL OR r.database = current_database());
+END;
 
 -- The snapshots that keep sealed slots from being truncated.
 -- Why: on a standby even a newer one matters, since the lock of a TRUNCATE would cancel a dump that it belongs to.
@@ -61,7 +65,7 @@ FROM pg_replication_slots r WHERE r.xmin IS NOT NULL AND (r.database IS NULL OR 
 CREATE OR REPLACE FUNCTION braid.snapshot_holders()
 RETURNS TABLE (slot smallint, pid integer, application text, state text, holder text, oldest xid, on_standby boolean) LANGUAGE sql
 BEGIN ATOMIC
-  SELECT s.slot, h.pid, h.application, h.state, h.holder, h.oldest, h.on_standby FROM braid.slots s, braid.snapshots h
+  SELECT s.slot, h.pid, h.application, h.state, h.holder, h.oldest, h.on_standby FROM braid.slots s, braid.snapshots() h
   WHERE s.sealed_packs IS NOT NULL AND age(h.oldest) >= age(s.xmin) / CASE WHEN h.on_standby THEN 10.0 ELSE 1 END;
 END;
 
