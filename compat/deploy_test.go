@@ -71,7 +71,7 @@ func TestUpgradeFromTheLastReleaseUnderLoad(t *testing.T) {
 		}
 	}
 	for _, finding := range must(client.Doctor(t.Context()))(t) {
-		if finding.Cause == "invariant" || finding.Cause == "sequence_behind" || finding.Cause == "fault" {
+		if slices.Contains([]string{"invariant", "sequence_behind", "fault", "triggers", "privileges"}, finding.Cause) {
 			t.Errorf("the doctor says: %s", finding.Text)
 		}
 	}
