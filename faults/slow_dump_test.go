@@ -48,6 +48,7 @@ func wantWhole(restored *site) {
 	enqueue(restored.t, client, "passes", 12)
 	expect(restored.t, client, "stays", staying...)
 	expect(restored.t, client, "passes", 12)
+	wantFindings(restored.t, client)
 }
 
 // A dump takes its snapshot, and waits for a lock while the ring turns. TRUNCATE hides rows even from an older snapshot.

@@ -94,11 +94,14 @@ BEGIN
 END $$;
 
 -- A queue may have no row of settings, and may have only scheduled jobs, or only jobs that have no place yet.
-CREATE OR REPLACE FUNCTION braid.queue_after(p_queue text, p_unplaced text[]) RETURNS text LANGUAGE sql STABLE
-RETURN least((SELECT min(m.queue) FROM braid.queue_meta m WHERE m.queue > p_queue),
-             (SELECT min(l.queue) FROM braid.lanes l WHERE l.queue > p_queue),
-             (SELECT min(d.queue) FROM braid.deferred_jobs d WHERE d.queue > p_queue),
-             (SELECT min(u.queue) FROM unnest(p_unplaced) u(queue) WHERE u.queue > p_queue));
+CREATE OR REPLACE FUNCTION braid.queue_after(p_queue text, p_unplaced text[]) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN least((SELECT min(m.queue) FROM braid.queue_meta m WHERE m.queue > p_queue),
+               (SELECT min(l.queue) FROM braid.lanes l WHERE l.queue > p_queue),
+               (SELECT min(d.queue) FROM braid.deferred_jobs d WHERE d.queue > p_queue),
+               (SELECT min(u.queue) FROM unnest(p_unplaced) u(queue) WHERE u.queue > p_queue));
+END $$;
 
 -- The queues after one, in name order, for as many as fit in a short hold of the gate.
 CREATE OR REPLACE FUNCTION braid.describe_queues(p_after text, p_unplaced text[], p_cap integer)

@@ -71,8 +71,8 @@ BEGIN
 END $$;
 
 -- A lane's attempts that hold a live lease: the oldest that have had a heartbeat, and the newest.
-CREATE OR REPLACE FUNCTION braid.running_attempts(p_lane bigint)
-RETURNS TABLE (kind text, job_id bigint, claimed_at timestamptz, worker text) LANGUAGE sql
+CREATE OR REPLACE FUNCTION braid.running_attempts(p_lane bigint, p_now timestamptz)
+RETURNS TABLE (kind text, job_id bigint, claimed_at timestamptz, worker text) LANGUAGE sql STABLE
 BEGIN ATOMIC
   SELECT e.options ->> 'kind', e.job_id, c.claimed_at, c.worker
   FROM (SELECT s.lane_seq, max(s.expires_at) AS expires_at
@@ -82,7 +82,7 @@ BEGIN ATOMIC
               WHERE c.lane = p_lane) s
         GROUP BY s.lane_seq) s,
        braid.open_entries(p_lane, s.lane_seq, s.lane_seq) e, braid.receipt_of(p_lane, s.lane_seq) c
-  WHERE coalesce(s.expires_at, c.expires_at) > braid.now();
+  WHERE coalesce(s.expires_at, c.expires_at) > p_now;
 END;
 
 -- For each kind, the oldest of the attempts that have run for 30 seconds and for ten times the kind's usual:
@@ -97,7 +97,7 @@ BEGIN
   FOREACH queue IN ARRAY p_queues LOOP
     RETURN QUERY
     WITH running AS MATERIALIZED (
-      SELECT r.* FROM braid.lanes l, braid.running_attempts(l.lane) r
+      SELECT r.* FROM braid.lanes l, braid.running_attempts(l.lane, v_now) r
       WHERE l.queue = long_attempts.queue AND r.claimed_at < v_now - interval '30 seconds'
     ), usual AS MATERIALIZED (
       SELECT a.kind, percentile_disc(0.9) WITHIN GROUP (ORDER BY a.took) AS took FROM braid.recent_attempts(long_attempts.queue) a
