@@ -7,7 +7,7 @@
 CREATE OR REPLACE FUNCTION braid.oldest_snapshot_age() RETURNS integer
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  RETURN greatest((SELECT max(age(s.oldest)) FROM braid.snapshots s),
+  RETURN greatest((SELECT max(age(s.oldest)) FROM braid.snapshots() s),
                   (SELECT age(a.backend_xmin) FROM pg_stat_activity a WHERE a.pid = pg_backend_pid()));
 END $$;
 
