@@ -12,8 +12,13 @@ BEGIN
   PERFORM braid.lock_maintenance();
   PERFORM braid.enter_gate();
   FOR v_due IN
+    -- Only the lanes that have receipts, so that those which only wait cost nothing.
+    WITH RECURSIVE claimed (lane) AS (
+      SELECT -1::bigint
+      UNION ALL
+      SELECT n.lane FROM claimed, LATERAL (SELECT c.lane FROM braid.receipts c WHERE c.lane > claimed.lane ORDER BY c.lane LIMIT 1) n)
     SELECT l.lane, mark.last_seq AS swept_seq, expired.last_seq, expired.slot
-    FROM (SELECT DISTINCT lane FROM generate_series(0, 3) slot, braid.lanes_in_slot(slot) lane) l,
+    FROM claimed l,
          LATERAL (SELECT coalesce(max(s.last_seq), 0) AS last_seq FROM braid.sweeps s WHERE s.lane = l.lane) mark,
          LATERAL (SELECT c.last_seq, c.slot FROM braid.receipts c
                   WHERE c.lane = l.lane AND c.last_seq > mark.last_seq AND c.expires_at <= v_now AND c.token IS NOT NULL
