@@ -41,7 +41,7 @@ func TestUpgradeBesideAProgramOfTheLastRelease(t *testing.T) {
 	for _, damage := range []struct{ name, sql, want string }{
 		{"a lost option", `UPDATE braid.packs SET timeout = NULL`, "came back as"},
 		{"a kept fingerprint", `UPDATE braid.ranges SET has_unique = false`, "its fingerprint"},
-		{"a lost key", `DELETE FROM braid.key_holders`, "its key"},
+		{"a lost key", `DELETE FROM braid.filed_keys`, "its key"},
 	} {
 		t.Run(damage.name+" is caught", func(t *testing.T) {
 			u := upgradeBeside(t, binary)

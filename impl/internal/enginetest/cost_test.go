@@ -101,7 +101,7 @@ func TestStrictKeysAStuckKeyCostsTheOthersNothing(t *testing.T) {
 
 func TestEndingStrictCostsTheSameForEachKey(t *testing.T) {
 	f := stillFixture(t).alone()
-	f.exec(`VACUUM ANALYZE braid.key_holders, braid.blocked_jobs`) // while empty, as autovacuum may do at any time
+	f.exec(`VACUUM ANALYZE braid.key_books, braid.filed_keys, braid.blocked_jobs`) // while empty, as autovacuum may do at any time
 	cost := func(queue string, keys int) int64 {
 		jobs := acrossKeys(1, 2*keys, keys)
 		for i := range jobs {

@@ -263,8 +263,8 @@ func TestDoctorChecksTheInvariants(t *testing.T) {
 		{"KeyOrder", "another shard", `UPDATE braid.ranges SET width = 61 WHERE lane = $1`},
 		{"OneOutcome", "claimed twice", `INSERT INTO braid.receipts SELECT lane, 1, 1, claimed_at, expires_at, 5, 1, slot FROM braid.receipts WHERE lane = $1`},
 		{"OneOutcome", "dead and running at once", `INSERT INTO braid.dlq_entries SELECT job_id, (job).queue, now(), job FROM braid.entries($1, 1, 1)`},
-		{"StrictKeys", "a key that no job holds", `DELETE FROM braid.key_holders WHERE queue_id = braid.lane_queue($1)`},
-		{"StrictKeys", "never release", `UPDATE braid.key_holders SET job_id = 1 WHERE queue_id = braid.lane_queue($1)`},
+		{"StrictKeys", "a key that no job holds", `DELETE FROM braid.filed_keys WHERE queue_id = braid.lane_queue($1)`},
+		{"StrictKeys", "never release", `UPDATE braid.filed_keys SET job_id = 1 WHERE queue_id = braid.lane_queue($1)`},
 	}
 	for _, fault := range faults {
 		queue := fault.detail

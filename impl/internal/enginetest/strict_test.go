@@ -147,7 +147,7 @@ func TestStrictKeysWhenTheLastJobEndsAsTheNextIsParked(t *testing.T) {
 	holder = f.wantClaim(2)[0]
 
 	// The completion has found no line, and the claim must not park behind a key that is being freed.
-	resume = f.breakpoint("AFTER DELETE ON braid.key_holders FOR EACH ROW")
+	resume = f.breakpoint("AFTER INSERT ON braid.filed_keys FOR EACH ROW")
 	completed = f.spawn(func() error { return f.Complete(f.ctx, holder.Lease) })
 	f.awaitBlocked(1)
 	f.impatient().enqueue(numbered(3, "a"))

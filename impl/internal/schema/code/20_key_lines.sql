@@ -1,13 +1,5 @@
 -- The lines of jobs that wait for a strict key. They change only under their queue's lock.
 
--- Where some keys' holders are stored. Given key = ANY (...), a planner that last saw the table
--- empty reads all of the queue's keys instead of probing for each.
-CREATE OR REPLACE FUNCTION braid.holder_rows(p_queue_id bigint, p_keys bytea[]) RETURNS SETOF tid LANGUAGE sql STABLE
-BEGIN ATOMIC
-  SELECT held.at FROM unnest(p_keys) k(key),
-         LATERAL (SELECT h.ctid AS at FROM braid.key_holders h WHERE h.queue_id = p_queue_id AND h.key = k.key LIMIT 1) held;
-END;
-
 -- Whether a pack's jobs are new, and differ only in their arguments.
 CREATE OR REPLACE FUNCTION braid.has_one_key(p braid.packs) RETURNS boolean LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN p.job_ids IS NULL AND p.options -> 1 IS NULL AND p.key_ends[1] > 0
@@ -37,13 +29,30 @@ CREATE OR REPLACE FUNCTION braid.count_blocked(p_lane bigint, p_first bigint, p_
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   RETURN (
-    WITH entries AS MATERIALIZED (SELECT e.lane_seq, e.job_id, e.key, e.size FROM braid.entries_to_park(p_lane, p_first, p_last, true) e)
+    WITH entries AS MATERIALIZED (
+      SELECT e.lane_seq, e.job_id, e.key, e.size FROM braid.entries_to_park(p_lane, p_first, p_last, true) e
+    ), holders AS MATERIALIZED (
+      SELECT h.* FROM (SELECT array_agg(DISTINCT e.key) AS keys FROM entries e) k, braid.holders_of(braid.lane_queue(p_lane), k.keys) h)
     SELECT coalesce(sum(e.size), 0) FROM entries e
     WHERE e.lane_seq < (
-      SELECT coalesce(min(k.lane_seq), p_last + 1)
-      FROM (SELECT e.key, min(e.lane_seq) AS lane_seq, array_agg(e.job_id) AS jobs FROM entries e GROUP BY e.key) k
-      WHERE coalesce((SELECT h.job_id FROM braid.key_holders h
-                      WHERE h.queue_id = braid.lane_queue(p_lane) AND h.key = k.key) = ANY (k.jobs), true)));
+      SELECT coalesce(min(e.lane_seq), p_last + 1) FROM entries e
+      WHERE (e.key IN (SELECT h.key FROM holders h)) IS NOT TRUE OR (e.job_id IN (SELECT h.job_id FROM holders h)) IS TRUE));
+END $$;
+
+-- Makes the holders of some keys remember that their lines have stamps above p_after, which files those that are listed.
+-- A holder's own stamp is lower, except in a copy whose sequence was left behind.
+CREATE OR REPLACE FUNCTION braid.begin_lines(p_queue_id bigint, p_keys bytea[], p_after bigint) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  v_keys bytea[];
+  v_jobs bigint[];
+BEGIN
+  SELECT array_agg(h.key), array_agg(h.job_id) INTO v_keys, v_jobs FROM braid.holders_of(p_queue_id, p_keys) h
+  WHERE h.line_after IS NULL OR h.line_after > p_after;
+  IF v_keys IS NOT NULL THEN
+    PERFORM braid.file_keys(p_queue_id, v_keys, v_jobs, array_fill(p_after, ARRAY[cardinality(v_keys)]));
+    PERFORM braid.write_book(braid.unlist(braid.open_book(p_queue_id), v_jobs), cardinality(v_jobs));
+  END IF;
 END $$;
 
 -- Ends the entries between two places, or just the listed ones among them, and adds their jobs to their keys' lines.
@@ -54,6 +63,8 @@ CREATE OR REPLACE FUNCTION braid.park(p_lane bigint, p_first bigint, p_last bigi
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   v_now   timestamptz := braid.now();
+  v_keys  bytea[];
+  v_after bigint;
   v_packs bigint[];
   v_gap   integer;
 BEGIN
@@ -64,15 +75,13 @@ BEGIN
   ), ended AS (
     INSERT INTO braid.outcomes (lane, lane_seq, ended_at, outcome, slot)
     SELECT p_lane, p.lane_seq, v_now, 'parked', p.slot FROM parked p WHERE p.size = 1
-  ), lined AS (
-    UPDATE braid.key_holders h SET has_line = true
-    WHERE NOT h.has_line AND h.ctid = ANY (ARRAY(
-      SELECT r FROM (SELECT array_agg(DISTINCT p.key) AS keys FROM parked p) k, braid.holder_rows(braid.lane_queue(p_lane), k.keys) r))
   ), blocked AS (
     INSERT INTO braid.blocked_jobs (id, queue_id, stamp, size, key, job, args, arg_ends)
     SELECT p.job_id, braid.lane_queue(p_lane), nextval('braid.stamps') * 100, p.size, p.key, p.job, p.args, p.arg_ends FROM parked p
-  )
-  SELECT array_agg(p.job_id), sum(p.size) INTO v_packs, v_gap FROM parked p WHERE p.size > 1;
+    RETURNING id, stamp, size, key)
+  SELECT array_agg(DISTINCT b.key), min(b.stamp - b.size), array_agg(b.id) FILTER (WHERE b.size > 1), sum(b.size) FILTER (WHERE b.size > 1)
+  INTO v_keys, v_after, v_packs, v_gap FROM blocked b;
+  PERFORM braid.begin_lines(braid.lane_queue(p_lane), v_keys, v_after);
   IF v_gap > 0 THEN
     DELETE FROM braid.ranges r WHERE r.pack = ANY (v_packs);
     -- A plan for any slot would lock all four, and wait for the census of another.

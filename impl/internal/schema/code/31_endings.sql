@@ -11,11 +11,9 @@ BEGIN
     SELECT braid.queue_id(j.queue) AS id, array_agg(j.key) AS keys, array_agg(j.id) AS jobs
     FROM unnest(p_ids, p_queues, p_keys) j(id, queue, key) WHERE j.key IS NOT NULL GROUP BY j.queue ORDER BY 1
   LOOP
+    CONTINUE WHEN NOT EXISTS (SELECT FROM braid.key_book(q.id) b WHERE b.held > 0);
     IF p_in_callers_tx THEN
-      INSERT INTO braid.key_releases (queue_id, job_id, key)
-      SELECT h.queue_id, h.job_id, h.key FROM unnest(q.keys) k(key),
-             LATERAL (SELECT * FROM braid.key_holders h WHERE h.queue_id = q.id AND h.key = k.key LIMIT 1) h
-      WHERE h.job_id = ANY (q.jobs);
+      INSERT INTO braid.key_releases (queue_id, job_id, key) SELECT q.id, unnest(q.jobs), unnest(q.keys);
     ELSE
       PERFORM braid.release_keys(q.id, q.keys, q.jobs);
     END IF;

@@ -42,9 +42,7 @@ BEGIN
     v_tied := v_lanes IS NOT NULL;
   END;
 
-  IF EXISTS (SELECT FROM braid.callbacks) THEN
-    PERFORM braid.void_callbacks(p_lanes, p_firsts, p_lasts);
-  END IF;
+  PERFORM braid.void_callbacks(p_lanes, p_firsts, p_lasts);
   -- A receipt says whether any of its jobs holds anything, which spares ordinary jobs a read of their packs.
   IF v_tied THEN
     PERFORM braid.end_jobs(array_agg(e.job_id), array_agg(e.queue), array_agg(e.key))

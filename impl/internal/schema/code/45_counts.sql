@@ -28,9 +28,9 @@ END;
 CREATE OR REPLACE FUNCTION braid.is_busy(p_queues text[]) RETURNS boolean LANGUAGE sql VOLATILE
 RETURN EXISTS (SELECT FROM braid.lane_heads h WHERE h.queue = ANY (p_queues))
     OR EXISTS (SELECT FROM unnest(p_queues) queue, braid.groups_of(braid.queue_id(queue)) g, braid.look(g, NULL) l WHERE l.lane IS NOT NULL)
-    OR EXISTS (SELECT FROM unnest(p_queues) queue, braid.key_releases r WHERE r.queue_id = braid.queue_id(queue))
-    OR EXISTS (SELECT FROM unnest(p_queues) queue, braid.key_holders h
-               WHERE h.queue_id = braid.queue_id(queue.queue)
+    OR EXISTS (SELECT FROM unnest(p_queues) queue, braid.pending_releases(braid.queue_id(queue)))
+    OR EXISTS (SELECT FROM unnest(p_queues) queue, braid.key_book(braid.queue_id(queue)) b
+               WHERE b.held > 0
                  AND NOT EXISTS (SELECT FROM braid.queue_meta m WHERE m.queue = queue.queue AND m.strict))
     OR EXISTS (SELECT FROM braid.lanes l,
                       LATERAL (SELECT * FROM braid.receipts c WHERE c.lane = l.lane ORDER BY c.last_seq DESC OFFSET 0) c,
