@@ -29,6 +29,8 @@ func planted(config string) string {
 // cannot express. TestRealLocksAreTheSpecs covers them instead. Nor has a plan a reader: the engine's TestWholeBackup tests do.
 var unplanned = []string{
 	"LockOrder.ClaimWaitsToPlace", "LockOrder.CompleteTxReleases", "LockOrder.RescueWaits", "LockOrder.PruneWaits",
+	// These have no keys or lanes to plan with. The engine's tests of releases make the same calls.
+	"KeyReleases.HighWaterOnly", "KeyReleases.TrustsXids",
 }
 
 func planPath(name string) string { return filepath.Join("..", "traces", "pass", "tlc-"+name+".jsonl") }

@@ -158,7 +158,7 @@ var All = []Fault{
 		{"complete_in_tx", "IF c.has_ties THEN", "IF false THEN"},
 	}},
 	{"line-released-backwards", "KeyOrder", "tlc-StrictKeys.ReleaseNewestFirst", []Edit{
-		{"release_keys", "ORDER BY f.stamp LIMIT 1", "ORDER BY f.stamp DESC LIMIT 1"},
+		{"hand_on", "ORDER BY f.stamp LIMIT 1", "ORDER BY f.stamp DESC LIMIT 1"},
 	}},
 	{"release-lane-waits", "KeyOrder", "strict-off-with-an-old-backlog", []Edit{
 		{"open_queue", "PERFORM braid.mark_lines(p_queue_id);", ""},

@@ -4,7 +4,7 @@
 CREATE OR REPLACE FUNCTION braid.rate_tokens(m braid.queue_meta, p_now timestamptz) RETURNS double precision LANGUAGE sql STABLE
 RETURN least(coalesce(m.rate_burst, ceil(m.rate_limit / 10)),
              (SELECT b.tokens + m.rate_limit * greatest(date_part('epoch', p_now - b.counted_at), 0)
-              FROM braid.rate_buckets b WHERE b.queue = m.queue));
+              FROM braid.rate_buckets b WHERE b.queue = m.queue ORDER BY b.turn DESC LIMIT 1));
 
 -- Takes a token for each job. Returns how many microseconds the next is away, or null if there is one.
 -- Locks: the caller holds the queue's, exclusively.
@@ -14,8 +14,11 @@ DECLARE
   v_tokens double precision := braid.rate_tokens(m, p_now) - p_jobs;
 BEGIN
   IF p_jobs > 0 THEN
-    INSERT INTO braid.rate_buckets (queue, tokens, counted_at) VALUES (m.queue, v_tokens, p_now)
-    ON CONFLICT (queue) DO UPDATE SET tokens = EXCLUDED.tokens, counted_at = EXCLUDED.counted_at;
+    UPDATE braid.rate_buckets b SET turn = b.turn + 1, tokens = v_tokens, counted_at = p_now
+    WHERE b.queue = m.queue AND b.turn = (SELECT t.turn FROM braid.rate_buckets t WHERE t.queue = m.queue ORDER BY t.turn DESC LIMIT 1);
+    IF NOT FOUND THEN
+      INSERT INTO braid.rate_buckets (queue, tokens, counted_at) VALUES (m.queue, v_tokens, p_now);
+    END IF;
   END IF;
   RETURN CASE WHEN v_tokens < 1 THEN ceil((1 - v_tokens) / m.rate_limit * 1e6) END;
 END $$;
@@ -39,7 +42,7 @@ BEGIN
     RETURN;
   END IF;
   v_exclusive := meta."strict" IS TRUE OR meta.rate_limit IS NOT NULL
-                 OR EXISTS (SELECT FROM braid.key_holders h WHERE h.queue_id = p_queue_id);
+                 OR EXISTS (SELECT FROM braid.key_book(p_queue_id) b WHERE b.held > 0);
   PERFORM braid.enter_gate(),
           CASE WHEN v_exclusive THEN braid.lock_queue(p_queue_id)
                ELSE pg_advisory_xact_lock_shared(braid.queue_lock_key(p_queue_id)) END;
@@ -47,11 +50,11 @@ BEGIN
 
   is_open := true;
   IF meta."strict" THEN
-    IF EXISTS (SELECT FROM braid.key_releases r WHERE r.queue_id = p_queue_id) THEN
+    IF EXISTS (SELECT FROM braid.pending_releases(p_queue_id)) THEN
       PERFORM braid.release_keys(p_queue_id, '{}', '{}');
     END IF;
   -- Looked at again under the lock: a strict claim may have parked jobs meanwhile.
-  ELSIF EXISTS (SELECT FROM braid.key_holders h WHERE h.queue_id = p_queue_id) THEN
+  ELSIF EXISTS (SELECT FROM braid.key_book(p_queue_id) b WHERE b.held > 0) THEN
     is_open := false;
     IF v_exclusive AND NOT EXISTS (SELECT FROM braid.queue_meta m WHERE m.queue = p_queue AND m.strict) THEN
       is_open := NOT braid.dissolve_lines(p_queue_id);

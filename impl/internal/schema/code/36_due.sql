@@ -66,7 +66,7 @@ BEGIN
          EXISTS (SELECT FROM braid.deferred_jobs d WHERE d.state = 'waiting' AND d.run_at <= v_now),
          EXISTS (SELECT FROM braid.callbacks c WHERE c.answer IS NOT NULL),
          EXISTS (SELECT FROM braid.deferred_jobs d WHERE d.state = 'scheduled' AND d.run_at <= v_now),
-         EXISTS (SELECT FROM braid.key_releases),
+         EXISTS (SELECT FROM braid.queues_to_release()),
          (SELECT ceil(date_part('epoch', min(d.run_at) - v_now) * 1e6) FROM braid.deferred_jobs d
           WHERE d.state = 'scheduled' AND d.run_at > v_now)
   INTO rescue, expire, answer, promote, release, next_due_us;

@@ -34,7 +34,7 @@ BEGIN
   IF cardinality(v_dead) > 0 THEN
     PERFORM braid.discard(v_dead);
   END IF;
-  RETURN v_more OR greatest(cardinality(v_finished), 2 * cardinality(v_dead)) >= 1000;
+  RETURN braid.tidy_keys() OR v_more OR greatest(cardinality(v_finished), 2 * cardinality(v_dead)) >= 1000;
 END $$;
 
 CREATE OR REPLACE FUNCTION braid.announce_worker(p_name text, p_queues text[], p_kinds text[], p_any_kind text[]) RETURNS void LANGUAGE sql

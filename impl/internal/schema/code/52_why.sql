@@ -53,7 +53,7 @@ BEGIN
   job := braid.job_info(f, f.lane_seq);
   v_queue_id := braid.queue_id(f.queue);
   SELECT * INTO v_meta FROM braid.queue_meta m WHERE m.queue = f.queue;
-  v_holder := (SELECT h.job_id FROM braid.key_holders h WHERE h.queue_id = v_queue_id AND h.key = (f.job).key AND v_meta."strict");
+  v_holder := (SELECT h.job_id FROM braid.holders_of(v_queue_id, ARRAY[(f.job).key]) h WHERE v_meta."strict");
 
   SELECT jsonb_build_object(
     'now', v_now, 'paused', v_meta.paused, 'rate_limit', v_meta.rate_limit,

@@ -76,7 +76,7 @@ BEGIN
     UNION (SELECT p.id FROM generate_series(0, 3) n, LATERAL (
              SELECT braid.packed_id(p, 0) AS id FROM braid.packs p WHERE p.slot = n ORDER BY p.id DESC LIMIT 25) p));
   SELECT array_agg(h.queue_id), array_agg(h.key) INTO holder_queues, holder_keys
-  FROM (SELECT * FROM braid.key_holders h ORDER BY h.queue_id, h.key LIMIT 200) h;
+  FROM (SELECT * FROM braid.key_holders h LIMIT 200) h;
 END $$;
 
 CREATE OR REPLACE FUNCTION braid.audit_jobs(p_jobs bigint[]) RETURNS SETOF braid.violation
@@ -95,7 +95,7 @@ BEGIN
          ('NoLoss', 'it was committed with no stamp, and waits for a worker to notice', j.stray),
          ('StrictKeys', 'it is blocked behind a key that no job holds', EXISTS (
            SELECT FROM braid.blocked_jobs b WHERE b.id = n.id
-             AND NOT EXISTS (SELECT FROM braid.key_holders h WHERE h.queue_id = b.queue_id AND h.key = b.key OFFSET 0) OFFSET 0))
+             AND NOT EXISTS (SELECT FROM braid.filed_holders(b.queue_id, ARRAY[b.key]) h WHERE h.line_after < b.stamp OFFSET 0) OFFSET 0))
        ) v(guarantee, detail, broken)
   WHERE v.broken;
 END $$;
@@ -107,8 +107,8 @@ BEGIN
   RETURN QUERY
   SELECT 'StrictKeys', coalesce((SELECT l.queue FROM braid.lanes l WHERE l.lane BETWEEN h.queue_id AND h.queue_id + 511 LIMIT 1), ''),
          h.job_id, 'it holds a key that it can never release'
-  FROM unnest(p_queues, p_keys) k(queue_id, key),
-       LATERAL (SELECT * FROM braid.key_holders h WHERE h.queue_id = k.queue_id AND h.key = k.key LIMIT 1) h
-  WHERE NOT EXISTS (SELECT FROM braid.key_releases r WHERE r.queue_id = h.queue_id AND r.job_id = h.job_id OFFSET 0)
+  FROM (SELECT k.queue_id, array_agg(k.key) AS keys FROM unnest(p_queues, p_keys) k(queue_id, key) GROUP BY k.queue_id) k,
+       LATERAL (SELECT k.queue_id, h.job_id FROM braid.holders_of(k.queue_id, k.keys) h OFFSET 0) h
+  WHERE NOT EXISTS (SELECT FROM braid.pending_releases(h.queue_id) r WHERE r.job_id = h.job_id OFFSET 0)
     AND NOT EXISTS (SELECT FROM braid.find_job(h.job_id) j WHERE j.state NOT IN ('completed', 'cancelled', 'blocked') OFFSET 0);
 END $$;
