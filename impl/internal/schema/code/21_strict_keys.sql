@@ -1,6 +1,18 @@
 -- Strict keys. A key changes hands only under the queue's lock, so parking cannot race with release.
 -- Keeps: StrictKeys.  A key that has a line has a holder.
 
+-- What strict keys need of entries. It costs half, since it joins nothing for each job.
+CREATE OR REPLACE FUNCTION braid.entry_keys(p_lane bigint, p_first bigint, p_last bigint)
+RETURNS TABLE (lane_seq bigint, job_id bigint, queue text, key bytea) LANGUAGE sql STABLE
+BEGIN ATOMIC
+  SELECT p.first_seq + p.i, coalesce(p.job_ids[p.i + 1], p.job_id, p.id + p.i), p.queue, nullif(braid.packed_item(p.keys, p.key_ends, p.i), '')
+  FROM (SELECT r.first_seq, p.*,
+               generate_series(greatest(p_first - r.first_seq, 0)::integer, (least(p_last, r.last_seq) - r.first_seq)::integer) AS i
+        FROM braid.ranges_between(p_lane, p_first, p_last) r,
+             LATERAL (SELECT p.id, p.job_id, p.job_ids, p.queue, p.keys, p.key_ends FROM braid.packs p
+                      WHERE p.slot = r.slot AND p.id = r.pack OFFSET 0) p) p;
+END;
+
 -- Of some entries at a lane's head, lets through those that get their key, and parks the rest.
 -- Action: Admit.  Returns how many it parked.
 CREATE OR REPLACE FUNCTION braid.admit(p_lane bigint, p_first bigint, p_last bigint, p_some_ended boolean) RETURNS integer
@@ -13,13 +25,14 @@ DECLARE
   v_refused bigint[];
 BEGIN
   SELECT array_agg(e.lane_seq), array_agg(e.job_id), array_agg(e.key) INTO v_seqs, v_jobs, v_keys
-  FROM braid.entries(p_lane, p_first, p_last) e
+  FROM (SELECT * FROM braid.entry_keys(p_lane, p_first, p_last) OFFSET 0) e
   WHERE e.key IS NOT NULL
     AND (NOT p_some_ended OR e.lane_seq NOT IN (
            SELECT o.lane_seq FROM braid.outcomes o WHERE o.lane = p_lane AND o.lane_seq BETWEEN p_first AND p_last));
 
   -- Usually every key is free and comes once, which costs much less to see than who gets each.
-  IF (SELECT count(*) FROM (SELECT DISTINCT unnest(b.keys || v_keys)) k) < cardinality(b.keys) + cardinality(v_keys)
+  IF (SELECT count(*) FROM (SELECT DISTINCT unnest(v_keys)) k) < cardinality(v_keys)
+     OR EXISTS (SELECT FROM (SELECT unnest(b.keys) AS key) l WHERE (l.key IN (SELECT unnest(v_keys))) IS TRUE)
      OR b.held > cardinality(b.keys) AND EXISTS (SELECT FROM braid.filed_holders(b.queue_id, v_keys)) THEN
     SELECT array_agg(c.lane_seq) FILTER (WHERE c.job_id <> c.holder),
            array_agg(c.job_id) FILTER (WHERE c.takes), array_agg(c.key) FILTER (WHERE c.takes)

@@ -9,7 +9,8 @@ DECLARE
 BEGIN
   FOR q IN
     SELECT braid.queue_id(j.queue) AS id, array_agg(j.key) AS keys, array_agg(j.id) AS jobs
-    FROM unnest(p_ids, p_queues, p_keys) j(id, queue, key) WHERE j.key IS NOT NULL GROUP BY j.queue ORDER BY 1
+    FROM (SELECT unnest(p_ids) AS id, unnest(p_queues) AS queue, unnest(p_keys) AS key) j
+    WHERE j.key IS NOT NULL GROUP BY j.queue ORDER BY 1
   LOOP
     CONTINUE WHEN NOT EXISTS (SELECT FROM braid.key_book(q.id) b WHERE b.held > 0);
     IF p_in_callers_tx THEN

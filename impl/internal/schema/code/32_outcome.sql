@@ -42,11 +42,14 @@ BEGIN
     v_tied := v_lanes IS NOT NULL;
   END;
 
-  PERFORM braid.void_callbacks(p_lanes, p_firsts, p_lasts);
+  -- A search for any row would read all that an old snapshot keeps.
+  IF pg_relation_size('braid.callbacks') > 0 THEN
+    PERFORM braid.void_callbacks(p_lanes, p_firsts, p_lasts);
+  END IF;
   -- A receipt says whether any of its jobs holds anything, which spares ordinary jobs a read of their packs.
   IF v_tied THEN
     PERFORM braid.end_jobs(array_agg(e.job_id), array_agg(e.queue), array_agg(e.key))
-    FROM unnest(p_lanes, p_firsts, p_lasts) l(lane, first_seq, last_seq), braid.entries(l.lane, l.first_seq, l.last_seq) e;
+    FROM unnest(p_lanes, p_firsts, p_lasts) l(lane, first_seq, last_seq), braid.entry_keys(l.lane, l.first_seq, l.last_seq) e;
   END IF;
 END $$;
 
