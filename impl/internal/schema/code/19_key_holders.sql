@@ -103,7 +103,9 @@ DECLARE
     (SELECT max(age(s.xmin)) FROM pg_replication_slots s));
   v_kept xid8 := greatest(v_next::text::bigint + age(v_next::xid) - v_age, 0)::text::xid8;
   v_rows tid[] := ARRAY(SELECT f.ctid FROM braid.filed_keys f WHERE f.freed_by < v_kept LIMIT 1000 FOR UPDATE SKIP LOCKED)
-               || ARRAY(SELECT f.ctid FROM braid.filed_keys f WHERE f.freed_by > v_next LIMIT 1000 FOR UPDATE SKIP LOCKED);
+               || ARRAY(SELECT f.ctid FROM braid.filed_keys f
+                        WHERE f.freed_by > greatest(pg_snapshot_xmax(pg_current_snapshot()), pg_current_xact_id_if_assigned())
+                        LIMIT 1000 FOR UPDATE SKIP LOCKED);
 BEGIN
   DELETE FROM braid.filed_keys f WHERE f.ctid = ANY (v_rows);
   RETURN cardinality(v_rows) >= 1000;

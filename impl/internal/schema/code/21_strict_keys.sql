@@ -18,7 +18,7 @@ END;
 CREATE OR REPLACE FUNCTION braid.admit(p_lane bigint, p_first bigint, p_last bigint, p_some_ended boolean) RETURNS integer
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  b         braid.key_books := braid.open_book(braid.lane_queue(p_lane));
+  b         braid.key_books;
   v_seqs    bigint[];
   v_jobs    bigint[];
   v_keys    bytea[];
@@ -29,7 +29,11 @@ BEGIN
   WHERE e.key IS NOT NULL
     AND (NOT p_some_ended OR e.lane_seq NOT IN (
            SELECT o.lane_seq FROM braid.outcomes o WHERE o.lane = p_lane AND o.lane_seq BETWEEN p_first AND p_last));
+  IF v_keys IS NULL THEN
+    RETURN 0;
+  END IF;
 
+  b := braid.open_book(braid.lane_queue(p_lane));
   -- Usually every key is free and comes once, which costs much less to see than who gets each.
   IF (SELECT count(*) FROM (SELECT DISTINCT unnest(v_keys)) k) < cardinality(v_keys)
      OR EXISTS (SELECT FROM (SELECT unnest(b.keys) AS key) l WHERE (l.key IN (SELECT unnest(v_keys))) IS TRUE)
@@ -42,11 +46,12 @@ BEGIN
                 UNION ALL SELECT unnest(v_seqs), unnest(v_jobs), unnest(v_keys)) c
           WINDOW line AS (PARTITION BY c.key ORDER BY c.lane_seq NULLS FIRST)) c;
   END IF;
-  IF v_jobs IS NOT NULL THEN
-    b.held := b.held + cardinality(v_jobs);
-    b.jobs := b.jobs || v_jobs;
-    b.keys := b.keys || v_keys;
-    PERFORM braid.write_book(b, cardinality(v_jobs));
+  b.held := b.held + coalesce(cardinality(v_jobs), 0);
+  b.jobs := b.jobs || v_jobs;
+  b.keys := b.keys || v_keys;
+  -- A step that only reads the list adds to the debt too.
+  IF b.jobs <> '{}' THEN
+    PERFORM braid.write_book(b, cardinality(v_seqs));
   END IF;
   IF v_refused IS NOT NULL THEN
     PERFORM braid.park(p_lane, p_first, p_last, v_refused);
@@ -109,7 +114,6 @@ BEGIN
   IF v_freed < cardinality(p_jobs) AND b.held > v_listed THEN
     v_freed := v_freed + braid.hand_on(p_queue_id, p_keys, p_jobs);
   END IF;
-  -- A step that changes nothing has still read the list, and adds to the debt.
   IF v_marked OR v_freed > 0 OR v_listed > 0 THEN
     b.held := b.held - v_freed;
     PERFORM braid.write_book(b, cardinality(p_jobs));
