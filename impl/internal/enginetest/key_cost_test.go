@@ -78,6 +78,7 @@ func TestAJobCostsNoMoreBehindAnOldSnapshot(t *testing.T) {
 		"a rate limit": {
 			func(f *fixture) {
 				f.setQueue(func(s *impl.QueueSettings) { s.Strict, s.RateLimit = false, 1e6 })
+				f.exec(`CREATE INDEX ON braid.rate_buckets (tokens)`) // or the versions within a page would count as one
 			},
 			func(f *fixture, _ int) { runOne(f, "") },
 		},
