@@ -43,15 +43,16 @@ func TestStrictKeysHoldOnceSmallStepsHaveFiledThem(t *testing.T) {
 	wantEqual(f, "keys held", queryOne[int](f, `SELECT held FROM braid.key_books`), 0)
 }
 
+// It runs alone, since any transaction in the cluster holds the row back.
 func TestAFreeKeysRowGoesWhenNoSnapshotKeepsWhatItCovers(t *testing.T) {
-	f := strictFixture(t)
+	f := newFixture(t)
+	f.setStrict(true)
 	old := f.snapshot(pgx.RepeatableRead)
 	f.enqueue(numberedRange(1, 2, "a")...)
 	f.wantOneByOne(1, 2)
 	f.maintain()
 	wantEqual(f, "rows behind the snapshot", f.filedKeys(), 1)
 	f.must(old.Rollback(f.ctx))
-	// Other tests' transactions hold it back too.
 	f.eventually("the row is gone", func() bool {
 		f.maintain()
 		return f.filedKeys() == 0
