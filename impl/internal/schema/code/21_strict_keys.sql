@@ -1,12 +1,13 @@
 -- Strict keys. A key changes hands only under the queue's lock, so parking cannot race with release.
 -- Keeps: StrictKeys.  A key that has a line has a holder.
 
--- What strict keys need of entries. It costs half, since it joins nothing for each job.
+-- What admitting and ending need of entries. It costs half, since it joins nothing for each job.
 CREATE OR REPLACE FUNCTION braid.entry_keys(p_lane bigint, p_first bigint, p_last bigint)
-RETURNS TABLE (lane_seq bigint, job_id bigint, queue text, key bytea) LANGUAGE sql STABLE
+RETURNS TABLE (lane_seq bigint, job_id bigint, queue text, key bytea, has_unique boolean) LANGUAGE sql STABLE
 BEGIN ATOMIC
-  SELECT p.first_seq + p.i, coalesce(p.job_ids[p.i + 1], p.job_id, p.id + p.i), p.queue, nullif(braid.packed_item(p.keys, p.key_ends, p.i), '')
-  FROM (SELECT r.first_seq, p.*,
+  SELECT p.first_seq + p.i, coalesce(p.job_ids[p.i + 1], p.job_id, p.id + p.i), p.queue,
+         nullif(braid.packed_item(p.keys, p.key_ends, p.i), ''), p.has_unique
+  FROM (SELECT r.first_seq, r.has_unique, p.*,
                generate_series(greatest(p_first - r.first_seq, 0)::integer, (least(p_last, r.last_seq) - r.first_seq)::integer) AS i
         FROM braid.ranges_between(p_lane, p_first, p_last) r,
              LATERAL (SELECT p.id, p.job_id, p.job_ids, p.queue, p.keys, p.key_ends FROM braid.packs p

@@ -24,10 +24,13 @@ END $$;
 -- Gives up whatever the stored rows say that these jobs hold. A dead job keeps its key unless its queue moves on.
 -- Keeps: StrictKeys.
 CREATE OR REPLACE FUNCTION braid.end_jobs(
-  p_ids bigint[], p_queues text[], p_keys bytea[], p_dead bigint[] DEFAULT NULL, p_in_callers_tx boolean DEFAULT false)
+  p_ids bigint[], p_queues text[], p_keys bytea[], p_dead bigint[] DEFAULT NULL, p_in_callers_tx boolean DEFAULT false,
+  p_has_unique boolean DEFAULT true)
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  PERFORM braid.spend_fingerprints(p_ids);
+  IF p_has_unique THEN
+    PERFORM braid.spend_fingerprints(p_ids);
+  END IF;
   IF cardinality(p_dead) > 0 THEN
     p_keys := ARRAY(
       SELECT CASE WHEN j.id <> ALL (p_dead) OR (SELECT m.move_on FROM braid.queue_meta m WHERE m.queue = j.queue) THEN j.key END

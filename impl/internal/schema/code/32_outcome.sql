@@ -48,7 +48,7 @@ BEGIN
   END IF;
   -- A receipt says whether any of its jobs holds anything, which spares ordinary jobs a read of their packs.
   IF v_tied THEN
-    PERFORM braid.end_jobs(array_agg(e.job_id), array_agg(e.queue), array_agg(e.key))
+    PERFORM braid.end_jobs(array_agg(e.job_id), array_agg(e.queue), array_agg(e.key), p_has_unique => bool_or(e.has_unique))
     FROM unnest(p_lanes, p_firsts, p_lasts) l(lane, first_seq, last_seq), braid.entry_keys(l.lane, l.first_seq, l.last_seq) e;
   END IF;
 END $$;
