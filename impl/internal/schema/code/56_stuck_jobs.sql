@@ -67,9 +67,9 @@ BEGIN
       UNION
       SELECT d.key FROM (SELECT (d.job).key FROM braid.dlq_entries d WHERE d.queue = stuck_keys.queue ORDER BY d.died_at DESC LIMIT 1000) d
       WHERE EXISTS (SELECT FROM braid.blocked_jobs b WHERE b.queue_id = v_queue_id AND b.key = d.key OFFSET 0))
-    SELECT d.queue, a.key, d.id, coalesce((d.job).errors -> -1 ->> 'error', ''), count(*) OVER ()
-    FROM awaited a,
-         LATERAL (SELECT h.job_id FROM braid.key_holders h WHERE h.queue_id = v_queue_id AND h.key = a.key LIMIT 1) h,
+    SELECT d.queue, h.key, d.id, coalesce((d.job).errors -> -1 ->> 'error', ''), count(*) OVER ()
+    FROM (SELECT array_agg(a.key) AS keys FROM awaited a) a,
+         braid.holders_of(v_queue_id, a.keys) h,
          LATERAL (SELECT * FROM braid.dlq_entries d WHERE d.id = h.job_id LIMIT 1) d
     ORDER BY d.died_at, d.id LIMIT 1;
   END LOOP;
