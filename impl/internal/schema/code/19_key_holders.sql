@@ -98,7 +98,7 @@ CREATE OR REPLACE FUNCTION braid.tidy_keys() RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   v_open xid8 := pg_snapshot_xmin(pg_current_snapshot());
-  v_lag  integer := greatest((SELECT max(age(s.oldest)) FROM braid.snapshots s) - age(v_open::xid), 0);
+  v_lag  integer := greatest((SELECT max(age(s.oldest)) FROM braid.snapshots() s) - age(v_open::xid), 0);
   v_kept xid8 := greatest(v_open::text::bigint - v_lag, 0)::text::xid8;
   v_rows tid[] := ARRAY(SELECT f.ctid FROM braid.filed_keys f WHERE f.freed_by < v_kept LIMIT 1000 FOR UPDATE SKIP LOCKED)
                || ARRAY(SELECT f.ctid FROM braid.filed_keys f
