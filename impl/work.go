@@ -23,6 +23,9 @@ type WorkConfig struct {
 	// StopTimeout is how long running jobs get to finish once Work's context has ended. Then their
 	// contexts end too, and they go back to the queue without using an attempt. The default is 30 seconds.
 	StopTimeout time.Duration
+	// MaxConnections is the most connections that the worker opens, with the one that listens. It holds two when
+	// idle, and makes do with as few as one if the server refuses more. The default is 10.
+	MaxConnections int
 	// UntilEmpty makes Work return once its queues have no job that is ready or running.
 	UntilEmpty bool
 	// Middleware wraps every handler, the first outermost.
@@ -42,7 +45,7 @@ func (c *Client) Work(ctx context.Context, config WorkConfig, handlers ...Handle
 	return failed("work", c.steps.Work(ctx, worker.Config{
 		Concurrency: config.Concurrency, Queues: config.Queues, Lease: config.Lease, PollInterval: config.PollInterval,
 		StopTimeout: config.StopTimeout, UntilEmpty: config.UntilEmpty, Periodic: convertAll(config.Periodic, Periodic.internal),
-		Handlers: convertAll(handlers, func(h Handler) worker.Handler { return h.internal(config.Middleware) }),
-		Logger:   c.logger,
+		Handlers:       convertAll(handlers, func(h Handler) worker.Handler { return h.internal(config.Middleware) }),
+		MaxConnections: config.MaxConnections, Logger: c.logger,
 	}))
 }

@@ -45,6 +45,8 @@ and gives their jobs back.`,
 			switch {
 			case config.Concurrency < 1:
 				return usagef("--concurrency must be at least 1, not %d", config.Concurrency)
+			case config.MaxConnections < 1:
+				return usagef("--max-connections must be at least 1, not %d", config.MaxConnections)
 			case config.Lease <= 0:
 				return usagef("--lease must be positive, not %s", config.Lease)
 			case config.StopTimeout <= 0:
@@ -60,6 +62,7 @@ and gives their jobs back.`,
 	flags.IntVarP(&config.Concurrency, "concurrency", "c", 1, "how many commands run at once")
 	flags.DurationVar(&config.Lease, "lease", 30*time.Second, "how long after this process dies its jobs are rescued")
 	flags.DurationVar(&config.StopTimeout, "stop-timeout", 30*time.Second, "how long running commands get to finish after a signal")
+	flags.IntVar(&config.MaxConnections, "max-connections", 10, "the most connections to the database; an idle worker holds two")
 	flags.BoolVar(&config.UntilEmpty, "until-empty", false, "stop once the queue has no job that is ready or running")
 	return cmd
 }
@@ -69,6 +72,7 @@ func work(ctx context.Context, a *app, config impl.WorkConfig, queue string, com
 	if err != nil {
 		return err
 	}
+	a.pool.Reset() // the worker opens its own connections
 	w := &commandWorker{app: a, command: command}
 	working, halt := context.WithCancelCause(ctx)
 	defer halt(nil)

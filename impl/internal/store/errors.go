@@ -10,12 +10,13 @@ import (
 )
 
 const (
-	codeInvalidParameter = "22023"
-	codeUniqueViolation  = "23505"
-	codeCheckViolation   = "23514"
-	codeReadOnly         = "25006"
-	codeNoPrivilege      = "42501"
-	codeLeaseLost        = "BR001"
+	codeInvalidParameter   = "22023"
+	codeUniqueViolation    = "23505"
+	codeCheckViolation     = "23514"
+	codeReadOnly           = "25006"
+	codeNoPrivilege        = "42501"
+	codeTooManyConnections = "53300"
+	codeLeaseLost          = "BR001"
 )
 
 // sqlState returns the code of an error from the server, or "". The error may be a handler's, whose methods may panic.

@@ -14,53 +14,74 @@ import (
 	"github.com/braid/braid/impl/internal/schema"
 )
 
-// Store is one schema, reached through one pool.
+// Store is one schema, reached through the user's pool or through a worker's own connections.
 type Store struct {
 	schema   schema.Name
-	pool     *pgxpool.Pool // nil if only callers' transactions are used
-	origin   *Store        // of a worker's own store: the one whose pool the handlers use
+	pool     *pgxpool.Pool // the user's; nil if only callers' transactions are used
+	overflow *overflow
+	own      *Own // of a worker's store, which leaves pool to the handlers
+	purpose  Purpose
 	probedAt atomic.Pointer[time.Time]
 	verified atomic.Bool // whether the schema's version has been seen to match
 }
 
-func New(pool *pgxpool.Pool, name schema.Name) *Store { return &Store{schema: name, pool: pool} }
-
-// WithOwnPool returns a twin, which must be closed. Its connections are opened as they are needed.
-func (s *Store) WithOwnPool(ctx context.Context, size int32, connectTimeout time.Duration) (*Store, error) {
-	if s.pool == nil {
-		return nil, errNoPool
-	}
-	config := s.pool.Config()
-	config.MaxConns, config.MinConns, config.MinIdleConns = size, 0, 0
-	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, connectTimeout)
-	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
-	return &Store{schema: s.schema, pool: pool, origin: s}, err
+func New(pool *pgxpool.Pool, name schema.Name) *Store {
+	return &Store{schema: name, pool: pool, overflow: &overflow{main: pool}}
 }
-
-func (s *Store) Close() { s.pool.Close() }
 
 var errNoPool = job.Errorf(job.ErrInvalid, "this client has no pool, so it can only work in your transactions")
 
-func (s *Store) acquire(ctx context.Context) (*pgxpool.Conn, error) {
-	if s.pool == nil {
-		return nil, errNoPool
-	}
-	return s.pool.Acquire(ctx)
+// pooledConn names heldConn's field, which would otherwise hide the method Conn.
+type pooledConn = pgxpool.Conn
+
+// heldConn is a connection, and the way back to where it came from.
+type heldConn struct {
+	*pooledConn
+	giveBack func()
 }
 
-// release returns a connection to the pool with no transaction open.
-func (s *Store) release(ctx context.Context, conn *pgxpool.Conn, err error) {
+func (s *Store) acquire(ctx context.Context) (*heldConn, error) {
+	switch {
+	case s.pool == nil:
+		return nil, errNoPool
+	case s.own != nil:
+		return s.own.acquire(ctx, s.purpose)
+	}
+	return s.overflow.acquire(ctx)
+}
+
+// release gives a connection back with no transaction open.
+func (s *Store) release(ctx context.Context, conn *heldConn, err error) {
 	if pg := conn.Conn().PgConn(); !pg.IsClosed() && pg.TxStatus() != 'I' {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), rollbackTimeout)
 		defer cancel()
 		_, _ = conn.Exec(ctx, "ROLLBACK") // on failure the pool discards the connection
 	}
-	if s.origin != nil && conn.Conn().IsClosed() {
-		// pgx takes up to 15 s to give up on a hung connection, and a worker has no place to spare for it.
-		conn.Hijack()
+	s.NoticeDemotion(err) // first, or the next call could be given this connection
+	conn.giveBack()
+}
+
+// connectTimeout bounds a login of Braid's own, unless the user's pool has a bound.
+const connectTimeout = 5 * time.Second
+
+func configOfOne(like *pgxpool.Pool) *pgxpool.Config {
+	config := like.Config()
+	config.MaxConns, config.MinConns, config.MinIdleConns = 1, 0, 0
+	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, connectTimeout)
+	return config
+}
+
+// connectOne returns a pool whose one connection is open.
+func connectOne(ctx context.Context, config *pgxpool.Config) (*pgxpool.Pool, error) {
+	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
+	if err != nil {
+		return nil, err
 	}
-	conn.Release()
-	s.NoticeDemotion(err)
+	if err := pool.AcquireFunc(ctx, func(*pgxpool.Conn) error { return nil }); err != nil {
+		pool.Close()
+		return nil, err
+	}
+	return pool, nil
 }
 
 // NoticeDemotion drops the pool's connections once one turns out to be read-only. Those to a
@@ -87,7 +108,7 @@ func (s *Store) SuspectDemotion(ctx context.Context, err error) {
 	waiting, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeEvery)
 	defer cancel()
 	var readOnly bool
-	err = s.origin.pool.QueryRow(waiting, `SELECT pg_catalog.current_setting('transaction_read_only')::boolean`).Scan(&readOnly)
+	err = s.pool.QueryRow(waiting, `SELECT pg_catalog.current_setting('transaction_read_only')::boolean`).Scan(&readOnly)
 	if err == nil && readOnly {
 		s.DropConnections()
 	}
@@ -96,10 +117,8 @@ func (s *Store) SuspectDemotion(ctx context.Context, err error) {
 // DropConnections includes the handlers' pool, whose connections took the same path
 // as the worker's own, and fail where Braid does not see it.
 func (s *Store) DropConnections() {
-	for ; s != nil; s = s.origin {
-		s.pool.Reset()
+	s.pool.Reset()
+	if s.own != nil {
+		s.own.reset()
 	}
 }
-
-// DropOwnConnections leaves the handlers' pool alone.
-func (s *Store) DropOwnConnections() { s.pool.Reset() }

@@ -69,6 +69,7 @@ func (a *attempt) run() {
 		}
 		if job.IsFailure(err) {
 			w.store.SuspectDemotion(ctx, err)
+			w.own.NoticeRefusal(err)
 			// fmt outlasts a method that panics, which a tracer or a logger may not.
 			plain := errors.New(fmt.Sprint(err))
 			span.End(ctx, plain)

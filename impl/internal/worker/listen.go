@@ -17,26 +17,36 @@ const listenPing = 10 * time.Second
 // listen turns notifications into wake-ups and cancellations. Polls and heartbeats do the same, only later.
 func (w *worker) listen(ctx context.Context) {
 	calls := w.retrier("listen for notifications")
-	for {
-		var conn *pgx.Conn
-		ok := calls.do(ctx, ctx, func(ctx context.Context) (err error) {
-			conn, err = w.store.Subscribe(ctx)
-			return err
-		})
-		if !ok {
-			return
+	for pause := time.Duration(0); sleep(ctx, pause, nil); pause = firstPause {
+		room, leave := w.own.RoomToListen(ctx)
+		if room == nil {
+			continue
 		}
-		if conn == nil {
+		pooler := w.listenOnce(room, calls)
+		leave()
+		if pooler {
 			w.logger.InfoContext(ctx, "braid: connected through a pooler, so polling instead of listening")
 			return
 		}
-		w.wakeAll()
-		w.receive(ctx, conn)
-		closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-		_ = conn.Close(closing) // it is broken or finished with
-		cancel()
-		sleep(ctx, firstPause, nil)
 	}
+}
+
+// listenOnce returns when ctx ends or its connection fails, or at once behind a pooler.
+func (w *worker) listenOnce(ctx context.Context, calls *retrier) (pooler bool) {
+	var conn *pgx.Conn
+	ok := calls.do(ctx, ctx, func(ctx context.Context) (err error) {
+		conn, err = w.own.Subscribe(ctx)
+		return err
+	})
+	if conn == nil {
+		return ok
+	}
+	w.wakeAll()
+	w.receive(ctx, conn)
+	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	_ = conn.Close(closing) // it is broken or finished with
+	return false
 }
 
 // receive returns when ctx ends or the connection fails.

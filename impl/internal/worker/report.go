@@ -94,10 +94,10 @@ func (w *worker) deliver(ctx context.Context, calls *retrier, batch []*attempt) 
 		}
 	}
 	ok := calls.do(ctx, ctx, func(ctx context.Context) error {
-		_, err := w.steps.Complete(ctx, completed)
+		_, err := w.outcomes.Complete(ctx, completed)
 		if err == nil {
 			completed = nil
-			_, err = w.steps.Fail(ctx, failures)
+			_, err = w.outcomes.Fail(ctx, failures)
 		}
 		if store.IsAboutTheData(err) {
 			refused, err = err, nil
@@ -143,7 +143,7 @@ func (w *worker) renewLeases(ctx context.Context) error {
 			leases = append(leases, a.job.Lease)
 		}
 	})
-	lost, err := w.store.Extend(ctx, leases)
+	lost, err := w.outcomes.store.Extend(ctx, leases)
 	if err != nil {
 		return err
 	}

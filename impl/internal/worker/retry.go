@@ -56,7 +56,6 @@ func (r *retrier) do(ctx, callCtx context.Context, try func(context.Context) err
 			// slower by each wave of logins, so this is rare, and never for a heartbeat's short wait.
 			if patience >= firstPatience && r.worker.resets.allow() {
 				r.worker.store.DropConnections()
-				r.worker.claims.store.DropOwnConnections()
 			}
 			patience = min(2*patience, maxPatience)
 		}

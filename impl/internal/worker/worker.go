@@ -23,6 +23,7 @@ const (
 	defaultConcurrency  = 100
 	defaultPollInterval = 500 * time.Millisecond
 	defaultStopTimeout  = 30 * time.Second
+	defaultConnections  = 10
 	maxConcurrency      = 1_000_000
 	minWorkLease        = 10 * time.Millisecond
 	// claimsAtOnce keeps the claims of many queues from taking the connections that the rest need.
@@ -33,15 +34,16 @@ const (
 
 // Config is impl.WorkConfig, with the middleware already around the handlers.
 type Config struct {
-	Concurrency  int
-	Queues       map[string]int
-	Lease        time.Duration
-	PollInterval time.Duration
-	StopTimeout  time.Duration
-	UntilEmpty   bool
-	Periodic     []Periodic
-	Handlers     []Handler
-	Logger       *slog.Logger
+	Concurrency    int
+	Queues         map[string]int
+	Lease          time.Duration
+	PollInterval   time.Duration
+	StopTimeout    time.Duration
+	MaxConnections int
+	UntilEmpty     bool
+	Periodic       []Periodic
+	Handlers       []Handler
+	Logger         *slog.Logger
 }
 
 // Handler runs the jobs of one kind or, if Kind is empty, the rest of a queue's.
@@ -59,19 +61,20 @@ func (s *Steps) Work(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	// Room for the reporters, the confirmations, the heartbeat and the two upkeep loops.
-	own, err := s.store.WithOwnPool(ctx, reporters+4, firstPatience)
+	w.own, err = s.store.OpenOwn(ctx, w.config.MaxConnections, func(err error) {
+		if w.refusals.allow() {
+			w.logger.WarnContext(ctx, "braid: the database has no room for another connection; working with fewer", "error", err)
+		}
+	})
 	if err != nil {
 		return err
 	}
-	defer own.Close()
-	claims, err := s.store.WithOwnPool(ctx, claimsAtOnce, firstPatience)
-	if err != nil {
-		return err
-	}
-	defer claims.Close()
-	w.store, w.steps, w.claims = own, NewSteps(own, s.telemetry), NewSteps(claims, s.telemetry)
-	w.producer = producer.New(own, s.telemetry)
+	defer w.own.Close()
+	w.store = w.own.Store(store.ForUpkeep)
+	w.steps = NewSteps(w.store, s.telemetry)
+	w.claims = NewSteps(w.own.Store(store.ForClaims), s.telemetry)
+	w.outcomes = NewSteps(w.own.Store(store.ForOutcomes), s.telemetry)
+	w.producer = producer.New(w.store, s.telemetry)
 	defer w.retire(ctx)
 	if err := w.start(ctx); err != nil {
 		if ctx.Err() != nil {
@@ -84,23 +87,23 @@ func (s *Steps) Work(ctx context.Context, config Config) error {
 
 // worker is one call of Work.
 type worker struct {
-	config                 Config
-	logger                 *slog.Logger
-	store                  *store.Store
-	producer               *producer.Producer
-	steps                  *Steps
-	claims                 *Steps // apart, so that a claim always finds a connection that has its plans cached
-	name                   string
-	byKind                 map[string]*Handler
-	queues                 map[string]*queueLoop
-	periodic               []*periodicJob
-	active                 attempts
-	reports, confirmations *outbox
-	claimTurns             chan struct{}
-	dueSoon                signal // tells upkeep that a job was deferred
-	unknown                throttle
-	resets                 throttle
-	failures, outages      logBudget
+	config                  Config
+	logger                  *slog.Logger
+	own                     *store.Own
+	store                   *store.Store // for upkeep, as producer and steps are
+	producer                *producer.Producer
+	steps, claims, outcomes *Steps
+	name                    string
+	byKind                  map[string]*Handler
+	queues                  map[string]*queueLoop
+	periodic                []*periodicJob
+	active                  attempts
+	reports, confirmations  *outbox
+	claimTurns              chan struct{}
+	dueSoon                 signal // tells upkeep that a job was deferred
+	unknown                 throttle
+	resets, refusals        throttle
+	failures, outages       logBudget
 }
 
 func newWorker(config Config) (*worker, error) {
@@ -108,6 +111,10 @@ func newWorker(config Config) (*worker, error) {
 	config.Lease = cmp.Or(config.Lease, defaultLease)
 	config.PollInterval = cmp.Or(config.PollInterval, defaultPollInterval)
 	config.StopTimeout = cmp.Or(config.StopTimeout, defaultStopTimeout)
+	config.MaxConnections = cmp.Or(config.MaxConnections, defaultConnections)
+	if config.MaxConnections < 1 {
+		return nil, job.Errorf(job.ErrInvalid, "MaxConnections must be at least 1, not %d", config.MaxConnections)
+	}
 	if config.Lease < minWorkLease {
 		return nil, job.Errorf(job.ErrInvalid, "the lease must be at least %s, not %s", minWorkLease, config.Lease)
 	}
@@ -166,8 +173,10 @@ func (w *worker) addHandler(h Handler) error {
 }
 
 func (w *worker) start(ctx context.Context) error {
-	if err := cmp.Or(w.announce(ctx), w.store.RepairSequences(ctx), w.store.AdoptStrays(ctx)); err != nil {
-		return err
+	for _, step := range []func(context.Context) error{w.announce, w.store.RepairSequences, w.store.AdoptStrays} {
+		if err := step(ctx); err != nil {
+			return err
+		}
 	}
 	if !w.config.UntilEmpty {
 		return nil
