@@ -1,10 +1,6 @@
 package store
 
-import (
-	"context"
-
-	"github.com/jackc/pgx/v5"
-)
+import "context"
 
 // Presence is what a worker says of itself.
 type Presence struct {
@@ -30,26 +26,4 @@ func (s *Store) RepairSequences(ctx context.Context) error {
 func (s *Store) IsBusy(ctx context.Context, queues []string) (busy bool, err error) {
 	err = s.read(ctx, `SELECT braid.is_busy($1)`, []any{queues}, into(&busy))
 	return busy, err
-}
-
-// Subscribe returns a listening connection, or nil behind a pooler, where LISTEN would stick to a
-// server connection that other clients get. A pooler gives itself away by inventing the backend's pid.
-func (s *Store) Subscribe(ctx context.Context) (*pgx.Conn, error) {
-	conn, err := s.acquire(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer conn.Release()
-	var (
-		channel string
-		pid     uint32
-	)
-	err = conn.QueryRow(ctx, s.schema.Qualify(`SELECT braid.channel(), pg_catalog.pg_backend_pid()`)).Scan(&channel, &pid)
-	if err != nil || pid != conn.Conn().PgConn().PID() {
-		return nil, err
-	}
-	if _, err := conn.Exec(ctx, "LISTEN "+pgx.Identifier{channel}.Sanitize()); err != nil {
-		return nil, err
-	}
-	return conn.Hijack(), nil
 }
