@@ -21,7 +21,8 @@ type Kind[A any] struct {
 	Queue string
 	// Key returns a job's ordering key; see [NewJob].
 	Key func(A) string
-	// These are copied to each job, where they can be changed; see [NewJob].
+	// These are copied to each job, where they can be changed; see [NewJob]. A job that was
+	// enqueued with no MaxAttempts or Timeout gets those of the kind that handles it.
 	Priority    int
 	MaxAttempts int
 	Timeout     time.Duration
@@ -55,7 +56,8 @@ func (k Kind[A]) New(args A) NewJob {
 //
 // Where A leaves a number's type open, it arrives as a [json.Number], so that no digit is lost.
 func (k Kind[A]) Handle(handle func(context.Context, *Job[A]) error) Handler {
-	h := Handler{inner: worker.Handler{Queue: k.Queue, Kind: k.Name, Timeout: k.Timeout, Retry: k.Retry, Err: job.CheckName("kind", k.Name)}}
+	options := job.Options{Kind: k.Name, MaxAttempts: k.MaxAttempts, Timeout: job.Duration(k.Timeout)}
+	h := Handler{inner: worker.Handler{Queue: k.Queue, Options: options, Retry: k.Retry, Err: options.Check()}}
 	if handle == nil {
 		return h
 	}

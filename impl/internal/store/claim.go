@@ -102,7 +102,7 @@ func (p *claimRow) jobs(queue string, token int64) []job.Claimed {
 			Descriptor: o.Descriptor, ID: int64(p.firstID) + int64(i), Queue: queue, Priority: int(p.priority), Shard: int(p.shard),
 			Args: pack.Item(p.args, p.argEnds, i), Key: string(pack.Item(p.keys, p.keyEnds, i)), Attempt: o.Attempts + 1, Rescues: o.Rescues,
 		}
-		j.Options = j.WithDefaults()
+		j.Options, j.DefaultAttempts = j.WithDefaults(), j.MaxAttempts == 0
 		if i < len(p.ids) {
 			j.ID = p.ids[i]
 		}

@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,7 +47,9 @@ func (a *attempt) init(ctx context.Context, q *queueLoop, j *job.Claimed) {
 			w.logger.WarnContext(ctx, "braid: no handler for this kind; leaving its jobs to other workers",
 				"queue", j.Queue, "kind", j.Kind)
 		}
+		return
 	}
+	a.handler.fillIn(j)
 }
 
 func (a *attempt) fail(cause error) { a.failure = new(job.NewFailure(a.job.Lease, cause)) }
@@ -56,7 +57,7 @@ func (a *attempt) fail(cause error) { a.failure = new(job.NewFailure(a.job.Lease
 func (a *attempt) run() {
 	w, j := a.loop.worker, a.job
 	ctx, span := w.steps.telemetry.StartRun(a.ctx, j.Queue, j.Kind, j.ID, j.Shard, j.Metadata)
-	if limit := cmp.Or(time.Duration(j.Timeout), a.handler.Timeout); limit > 0 {
+	if limit := time.Duration(j.Timeout); limit > 0 {
 		limited := &lazyDeadline{parent: ctx, at: time.Now().Add(limit)}
 		defer limited.stop()
 		ctx = limited

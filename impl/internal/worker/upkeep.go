@@ -75,6 +75,9 @@ func (w *worker) keepAnnouncing(ctx context.Context) {
 
 // announce writes this worker's presence row, by which Why can tell that a job has no worker.
 func (w *worker) announce(ctx context.Context) error {
+	if err := w.declareLimits(ctx); err != nil {
+		return err
+	}
 	anyKind := []string{}
 	for name, q := range w.queues {
 		if q.handlers[""] != nil {

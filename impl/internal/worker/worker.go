@@ -48,9 +48,9 @@ type Config struct {
 
 // Handler runs the jobs of one kind or, if Kind is empty, the rest of a queue's.
 type Handler struct {
-	Queue, Kind string
+	job.Options // the kind, and its limits
+	Queue       string
 	Run         func(context.Context, *job.Claimed) error
-	Timeout     time.Duration
 	Retry       func(attempt int, err error) time.Duration
 	Err         error // why it cannot be used
 }
