@@ -19,9 +19,10 @@ type NewJob struct {
 	Key string
 	// Priority is from 1, the most urgent, to 4. The default is 2.
 	Priority int
-	// MaxAttempts is how many attempts may fail before the job is dead. The default is 25.
+	// MaxAttempts is how many attempts may fail before the job is dead. The default is that of the
+	// worker's [Kind], or else 25.
 	MaxAttempts int
-	// Timeout limits each attempt. The default is no limit.
+	// Timeout limits each attempt. The default is that of the worker's Kind, or else no limit.
 	Timeout time.Duration
 	// Delay or RunAt schedules the job for later. Delay is counted on the database's clock.
 	Delay time.Duration

@@ -57,7 +57,7 @@ enqueued in order, all or nothing, and the other flags apply to every job.`,
 	flags.StringVar(&f.job.Key, "key", "", "ordering `key`: jobs that share it are claimed in order")
 	flags.StringVar(&f.keyField, "key-field", "", "take the ordering key from the top-level field of this `name`")
 	flags.IntVar(&f.job.Priority, "priority", 2, "from 1, the most urgent, to 4")
-	flags.IntVar(&f.job.MaxAttempts, "max-attempts", 25, "how many attempts may fail before the job is dead")
+	flags.IntVar(&f.job.MaxAttempts, "max-attempts", 0, "how many attempts may fail before the job is dead (default that of the worker's kind, or 25)")
 	flags.DurationVar(&f.job.Timeout, "timeout", 0, "time limit of each attempt (default none)")
 	flags.DurationVar(&f.job.Delay, "delay", 0, "become ready after this long")
 	flags.StringVar(&f.runAt, "run-at", "", "become ready at this `time`, such as 2030-01-31T09:00:00Z")
@@ -82,7 +82,7 @@ func (f *enqueueFlags) newJob(cmd *cobra.Command, args []string) (job impl.NewJo
 	if job.Priority == 0 {
 		return job, usagef("priority must be 1 to 4, not 0")
 	}
-	if job.MaxAttempts < 1 {
+	if job.MaxAttempts < 1 && cmd.Flags().Changed("max-attempts") {
 		return job, usagef("--max-attempts must be at least 1, not %d", job.MaxAttempts)
 	}
 	if cmd.Flags().Changed("key-field") && f.keyField == "" {

@@ -32,7 +32,8 @@ type Claimed struct {
 	Attempt         int
 	Resumed         json.RawMessage
 	Lease           Lease
-	Rescues         int // in a row, just before this attempt
+	Rescues         int  // in a row, just before this attempt
+	DefaultAttempts bool // the producer left MaxAttempts out
 }
 
 // Info is impl.JobInfo.

@@ -30,6 +30,7 @@ BEGIN
   j.key := nullif(p_key, '');
   j.key_hash := CASE WHEN p_key <> '' THEN p_key_hash END;
   j.enqueued_at := coalesce(j.enqueued_at, p_enqueued_at);
+  j.default_attempts := nullif(j.max_attempts IS NULL, false);
   j.max_attempts := coalesce(j.max_attempts, 25);
   j.attempts := coalesce(j.attempts, 0);
   j.rescues := coalesce(j.rescues, 0);
@@ -44,8 +45,9 @@ DECLARE
   v_converted jsonb := CASE WHEN j.timeout IS NOT NULL OR j.resumed IS NOT NULL THEN jsonb_build_object(
     'timeout_us', (extract(epoch FROM j.timeout) * 1e6)::bigint, 'resumed', convert_from(j.resumed, 'UTF8')) END;
 BEGIN
+  j.max_attempts := CASE WHEN j.default_attempts IS NULL THEN j.max_attempts END;
   j := jsonb_populate_record(j, '{"id": null, "queue": null, "priority": null, "shard": null, "args": null,
-                                  "key": null, "key_hash": null, "timeout": null, "resumed": null}');
+                                  "key": null, "key_hash": null, "timeout": null, "resumed": null, "default_attempts": null}');
   RETURN jsonb_strip_nulls(CASE WHEN v_converted IS NULL THEN to_jsonb(j) ELSE to_jsonb(j) || v_converted END);
 END $$;
 

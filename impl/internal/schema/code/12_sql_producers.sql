@@ -42,7 +42,7 @@ RETURN CASE WHEN p_time IS NOT NULL THEN least(greatest(p_time, '1970-01-01 00:0
 
 CREATE OR REPLACE FUNCTION braid.enqueue(
   queue text, kind text, args json, ordering_key bytea,
-  priority integer DEFAULT 2, run_at timestamptz DEFAULT NULL, max_attempts integer DEFAULT 25,
+  priority integer DEFAULT 2, run_at timestamptz DEFAULT NULL, max_attempts integer DEFAULT NULL,
   timeout interval DEFAULT NULL, metadata jsonb DEFAULT NULL, unique_fingerprint bytea DEFAULT NULL,
   unique_until_ended boolean DEFAULT false, unique_period interval DEFAULT NULL)
 RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -75,7 +75,7 @@ BEGIN
   v_answer := braid.enqueue_job(
     p_queue => queue, p_priority => coalesce(priority, 2), p_pick => coalesce(braid.reduced_hash(v_key), braid.any_rotor()),
     p_options => jsonb_strip_nulls(jsonb_build_array(jsonb_build_object(
-      'kind', kind, 'max_attempts', nullif(max_attempts, 25), 'timeout_us', (extract(epoch FROM timeout) * 1e6)::bigint,
+      'kind', kind, 'max_attempts', max_attempts, 'timeout_us', (extract(epoch FROM timeout) * 1e6)::bigint,
       'metadata', metadata,
       'unique_until', CASE WHEN unique_fingerprint IS NULL OR unique_period IS NOT NULL THEN NULL
                            WHEN unique_until_ended THEN 'ended' ELSE 'claimed' END))),
@@ -92,7 +92,7 @@ END $$;
 
 CREATE OR REPLACE FUNCTION braid.enqueue(
   queue text, kind text, args json DEFAULT '{}', ordering_key text DEFAULT NULL,
-  priority integer DEFAULT 2, run_at timestamptz DEFAULT NULL, max_attempts integer DEFAULT 25,
+  priority integer DEFAULT 2, run_at timestamptz DEFAULT NULL, max_attempts integer DEFAULT NULL,
   timeout interval DEFAULT NULL, metadata jsonb DEFAULT NULL, unique_fingerprint bytea DEFAULT NULL,
   unique_until_ended boolean DEFAULT false, unique_period interval DEFAULT NULL)
 RETURNS bigint LANGUAGE sql

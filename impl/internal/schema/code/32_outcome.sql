@@ -71,7 +71,8 @@ BEGIN
   PERFORM braid.enter_gate();
   v_now := braid.now();
   WITH reported AS MATERIALIZED (
-    SELECT l.lane, e.lane_seq, l.slot, e.job, p_verdicts[n]::braid.outcome AS verdict, p_delays_us[n] AS delay_us, p_errors[n] AS error,
+    SELECT l.lane, e.lane_seq, l.slot, p_verdicts[n]::braid.outcome AS verdict, p_delays_us[n] AS delay_us, p_errors[n] AS error,
+           (SELECT braid.with_limits(e.job, k.limits) FROM braid.limits_of(l.lane, e.lane_seq, e.queue, e.options ->> 'kind') k) AS job,
            (SELECT c.token FROM braid.callbacks c WHERE c.lane = l.lane AND c.lane_seq = e.lane_seq) AS token
     FROM braid.leased_runs(p_lanes, p_firsts, p_lasts, p_receipts, p_tokens) l, braid.entries(l.lane, l.first_seq, l.last_seq) e,
          LATERAL (SELECT p_starts[l.run] + e.lane_seq - p_firsts[l.run] AS n) report
@@ -120,9 +121,10 @@ BEGIN
   PERFORM braid.enter_gate();
   v_now := braid.now();
   INSERT INTO braid.leases (lane, lane_seq, job_id, expires_at)
-  SELECT l.lane, l.lane_seq, e.job_id, least(v_now, l.claimed_at + (e.options -> 'timeout_us')::bigint * interval '1 microsecond') + l.lease
+  SELECT l.lane, l.lane_seq, e.job_id,
+         least(v_now, l.claimed_at + coalesce(e.options -> 'timeout_us', k.limits -> 'timeout_us')::bigint * interval '1 microsecond') + l.lease
   FROM braid.leased_entries(p_lanes, p_firsts, p_lasts, p_receipts, p_tokens) l,
-       braid.open_entries(l.lane, l.lane_seq, l.lane_seq) e
+       braid.open_entries(l.lane, l.lane_seq, l.lane_seq) e, braid.limits_of(l.lane, l.lane_seq, e.queue, e.options ->> 'kind') k
   ORDER BY l.lane, l.lane_seq
   ON CONFLICT ON CONSTRAINT leases_pkey DO UPDATE SET expires_at = EXCLUDED.expires_at;
 

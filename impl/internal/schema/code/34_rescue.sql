@@ -61,9 +61,11 @@ BEGIN
   PERFORM set_config('lock_timeout', '20ms', true);
   FOR e IN
     WITH expired AS (DELETE FROM braid.leases l WHERE l.ctid = ANY (p_rows) RETURNING l.*)
-    SELECT l.lane, l.lane_seq, n.slot, n.job, c.worker,
-           l.expires_at >= c.expires_at + (n.job).timeout AS past_deadline
-    FROM expired l, braid.open_entries(l.lane, l.lane_seq, l.lane_seq) n, braid.receipt_of(l.lane, l.lane_seq) c
+    SELECT l.lane, l.lane_seq, n.slot, j.job, c.worker,
+           l.expires_at >= c.expires_at + (j.job).timeout AS past_deadline
+    FROM expired l, braid.open_entries(l.lane, l.lane_seq, l.lane_seq) n, braid.receipt_of(l.lane, l.lane_seq) c,
+         LATERAL (SELECT braid.with_limits(n.job, k.limits) AS job
+                  FROM braid.limits_of(l.lane, l.lane_seq, n.queue, n.options ->> 'kind') k OFFSET 0) j
     ORDER BY l.lane, l.lane_seq
   LOOP
     INSERT INTO braid.outcomes (lane, lane_seq, ended_at, outcome, slot)
