@@ -63,6 +63,14 @@ func readRows(rows interface {
 	return rows.Err()
 }
 
+// stepMark is how braid.end_stalled_steps knows a step.
+const stepMark = "/* braid step */ "
+
+// EndStalledSteps ends the sessions whose COMMIT has been cut off from its statement, and counts them.
+func (s *Store) EndStalledSteps(ctx context.Context) (int, error) {
+	return stepFor[int](ctx, s, `SELECT braid.end_stalled_steps()`)
+}
+
 // step runs one statement as a transaction of its own. BEGIN and COMMIT travel with it,
 // so that a client which freezes holds no lock.
 func (s *Store) step(ctx context.Context, sql string, args []any, each rowFunc) error {
@@ -94,8 +102,8 @@ func (s *Store) roundTrip(ctx context.Context, sql string, args []any, each rowF
 	var batch pgx.Batch
 	batch.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
 	batch.Queue(s.schema.Qualify("SELECT braid.open_step()"))
-	batch.Queue(s.schema.Qualify(sql), args...).Query(func(rows pgx.Rows) error { return readRows(rows, each) })
-	batch.Queue("COMMIT")
+	batch.Queue(stepMark+s.schema.Qualify(sql), args...).Query(func(rows pgx.Rows) error { return readRows(rows, each) })
+	batch.Queue(stepMark + "COMMIT")
 	return true, explain(conn.SendBatch(ctx, &batch).Close())
 }
 

@@ -34,7 +34,8 @@ func (s *Store) transact(ctx context.Context, run func(pgx.Tx) error) (err error
 	}
 	defer func() { s.release(ctx, conn, err) }()
 	tx, err := conn.BeginTx(ctx, pgx.TxOptions{
-		BeginQuery: "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0",
+		BeginQuery: "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0; " +
+			"SET LOCAL idle_in_transaction_session_timeout = '30s'", // for a client that vanishes between two round trips
 	})
 	if err != nil {
 		return err

@@ -216,6 +216,7 @@ func (w *worker) run(ctx context.Context) error {
 	background.Go(func() { w.keepAdvancing(claiming) })
 	background.Go(func() { w.keepReclaiming(claiming) })
 	background.Go(func() { w.keepAnnouncing(claiming) })
+	background.Go(func() { w.keepEndingStalls(claiming) })
 
 	if w.config.UntilEmpty {
 		w.awaitEmpty(claiming)
