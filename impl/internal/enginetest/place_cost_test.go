@@ -187,7 +187,7 @@ type writeWatcher struct {
 func (w *writeWatcher) TraceBatchStart(ctx context.Context, _ *pgx.Conn, data pgx.TraceBatchStartData) context.Context {
 	queries := data.Batch.QueuedQueries
 	last := len(queries) - 1
-	if commit := queries[last]; commit.SQL == "COMMIT" {
+	if commit := queries[last]; strings.HasSuffix(commit.SQL, "COMMIT") {
 		step := queries[last-1].SQL
 		data.Batch.QueuedQueries = queries[:last]
 		data.Batch.Queue(`SELECT pg_current_xact_id_if_assigned() IS NOT NULL`).QueryRow(func(row pgx.Row) error {

@@ -23,6 +23,9 @@ type Maintenance struct {
 
 func (s *Steps) Maintain(ctx context.Context) (Maintenance, error) {
 	var m Maintenance
+	if _, err := s.store.EndStalledSteps(ctx); err != nil {
+		return m, err
+	}
 	_, err := s.advance(ctx, &m)
 	return m, errors.Join(err, s.reclaim(ctx, &m))
 }

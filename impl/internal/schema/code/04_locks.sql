@@ -58,12 +58,12 @@ RETURN pg_advisory_xact_lock(braid.queue_lock_key(p_queue_id));
 
 -- Opens each of Braid's own transactions. Slots fill and empty faster than statistics
 -- can follow, so plans are pinned to index probes; the caller's context bounds the time,
--- not the host's settings. A client that stops reading its results is cut off, since it
--- would hold its locks. Results that travel as text must be in the forms that pgx reads.
+-- not the host's settings. A client that stops reading its results, or whose host is gone, is cut
+-- off, since it would hold its locks. Results that travel as text must be in the forms that pgx reads.
 CREATE OR REPLACE FUNCTION braid.open_step() RETURNS text LANGUAGE sql
 RETURN set_config('enable_seqscan', 'off', true) || set_config('enable_bitmapscan', 'off', true)
     || set_config('enable_hashjoin', 'off', true) || set_config('enable_mergejoin', 'off', true)
     || set_config('jit', 'off', true) || set_config('plan_cache_mode', 'force_generic_plan', true)
     || set_config('bytea_output', 'hex', true) || set_config('DateStyle', 'ISO', true)
     || set_config('statement_timeout', '0', true) || set_config('lock_timeout', '0', true)
-    || set_config('tcp_user_timeout', '10s', true) || set_config('idle_in_transaction_session_timeout', '10s', true);
+    || set_config('tcp_user_timeout', '10s', true) || set_config('tcp_keepalives_idle', '10s', true);
