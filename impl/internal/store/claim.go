@@ -62,6 +62,11 @@ func (s *Store) Claim(ctx context.Context, r ClaimRequest) (packs []ClaimedPack,
 	return packs, again, nil
 }
 
+// QueuesWithWork names the queues in which a claim may find a job.
+func (s *Store) QueuesWithWork(ctx context.Context) ([]string, error) {
+	return readAll(ctx, s, `SELECT * FROM braid.queues_with_work()`, nil, func(name *string) []any { return []any{name} })
+}
+
 // claimRow is a row of braid.claim. One that has againUS has nothing else.
 type claimRow struct {
 	againUS                                      *int64

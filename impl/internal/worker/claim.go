@@ -35,13 +35,14 @@ type queueLoop struct {
 	busy        atomic.Int64
 	holdsKeys   atomic.Bool // as of the last claim
 	freed, wake signal
+	polled      signal // asks for one claim, where wake also shortens the pauses after it
 }
 
 // run claims until ctx ends. A claim in flight runs under handling, so that what it took is not abandoned.
 func (q *queueLoop) run(ctx, handling context.Context) {
 	w := q.worker
 	calls := w.retrier("claim from " + q.queue)
-	for poll, gather := firstPoll, minGather; q.awaitRoom(ctx, gather); {
+	for poll, gather := w.config.PollInterval, minGather; q.awaitRoom(ctx, gather); {
 		var (
 			began = time.Now()
 			packs []store.ClaimedPack
@@ -77,11 +78,16 @@ func (q *queueLoop) run(ctx, handling context.Context) {
 			sleep(ctx, min(2*gather, maxGather, w.config.PollInterval), nil)
 			continue
 		}
+		var paused <-chan time.Time // an idle queue leaves it to keepPolling
+		if pause < w.config.PollInterval {
+			paused = time.After(pause)
+		}
 		select {
 		case <-ctx.Done():
 		case <-q.wake:
 			poll = firstPoll
-		case <-time.After(min(pause, w.config.PollInterval)):
+		case <-q.polled:
+		case <-paused:
 			poll = min(2*poll, w.config.PollInterval)
 		}
 	}

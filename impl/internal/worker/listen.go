@@ -41,7 +41,7 @@ func (w *worker) listenOnce(ctx context.Context, calls *retrier) (pooler bool) {
 	if conn == nil {
 		return ok
 	}
-	w.wakeAll()
+	w.pollNow.send()
 	w.receive(ctx, conn)
 	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()

@@ -32,7 +32,7 @@ func (w *worker) keepAdvancing(ctx context.Context) {
 				w.logger.WarnContext(ctx, "braid: rescued jobs", "count", len(m.Rescued))
 			}
 			if len(m.Rescued)+len(m.Promoted) > 0 {
-				w.wakeAll() // notifications may not be arriving
+				w.pollNow.send() // notifications may not be arriving
 			}
 			return err
 		})
@@ -95,10 +95,4 @@ func (w *worker) retire(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
 	_ = w.store.RetireWorker(ctx, w.name)
-}
-
-func (w *worker) wakeAll() {
-	for _, q := range w.queues {
-		q.wake.send()
-	}
 }

@@ -101,6 +101,7 @@ type worker struct {
 	reports, confirmations  *outbox
 	claimTurns              chan struct{}
 	dueSoon                 signal // tells upkeep that a job was deferred
+	pollNow                 signal
 	unknown                 throttle
 	resets, refusals        throttle
 	failures, outages       logBudget
@@ -126,7 +127,7 @@ func newWorker(config Config) (*worker, error) {
 		config: config, logger: config.Logger, name: job.StorableText(fmt.Sprintf("%s:%d:%s", host, os.Getpid(), rand.Text()[:6])),
 		byKind: map[string]*Handler{}, queues: map[string]*queueLoop{},
 		reports: newOutbox(reportLinger), confirmations: newOutbox(confirmLinger),
-		claimTurns: make(chan struct{}, claimsAtOnce), dueSoon: newSignal(),
+		claimTurns: make(chan struct{}, claimsAtOnce), dueSoon: newSignal(), pollNow: newSignal(),
 		failures: logBudget{burst: attemptLogBurst}, outages: logBudget{burst: callLogBurst},
 		active: attempts{emptied: newSignal(), abandoned: make(chan struct{})},
 	}
@@ -149,7 +150,7 @@ func (w *worker) addQueue(name string) error {
 		return job.Errorf(job.ErrInvalid, "the concurrency must be 1 to %d, not %d", maxConcurrency, concurrency)
 	}
 	if w.queues[name] == nil {
-		w.queues[name] = &queueLoop{worker: w, queue: name, concurrency: concurrency, freed: newSignal(), wake: newSignal()}
+		w.queues[name] = &queueLoop{worker: w, queue: name, concurrency: concurrency, freed: newSignal(), wake: newSignal(), polled: newSignal()}
 	}
 	return job.CheckName("queue", name)
 }
@@ -213,6 +214,7 @@ func (w *worker) run(ctx context.Context) error {
 	}
 	background.Go(func() { w.heartbeat(reporting) })
 	background.Go(func() { w.listen(reporting) })
+	background.Go(func() { w.keepPolling(claiming) })
 	background.Go(func() { w.keepAdvancing(claiming) })
 	background.Go(func() { w.keepReclaiming(claiming) })
 	background.Go(func() { w.keepAnnouncing(claiming) })
