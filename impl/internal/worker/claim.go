@@ -42,6 +42,7 @@ type queueLoop struct {
 func (q *queueLoop) run(ctx, handling context.Context) {
 	w := q.worker
 	calls := w.retrier("claim from " + q.queue)
+	calls.turns = w.claimTurns
 	for poll, gather := w.config.PollInterval, minGather; q.awaitRoom(ctx, gather); {
 		var (
 			began = time.Now()
@@ -50,12 +51,6 @@ func (q *queueLoop) run(ctx, handling context.Context) {
 			want  = min(q.room(), q.portion(), maxClaim)
 		)
 		ok := calls.do(ctx, handling, func(callCtx context.Context) (err error) {
-			select {
-			case w.claimTurns <- struct{}{}:
-				defer func() { <-w.claimTurns }()
-			case <-ctx.Done():
-				return ctx.Err()
-			}
 			packs, again, err = w.claims.claim(callCtx, store.ClaimRequest{Queue: q.queue, Max: want, Lease: w.config.Lease, Worker: w.name})
 			return err
 		})

@@ -27,6 +27,7 @@ type retrier struct {
 	worker   *worker
 	task     string
 	patience time.Duration
+	turns    chan struct{} // if set, bounds the calls at once of all who share it
 	loggedAt time.Time
 }
 
@@ -38,10 +39,7 @@ func (w *worker) retrier(task string) *retrier {
 func (r *retrier) do(ctx, callCtx context.Context, try func(context.Context) error) bool {
 	patience, logged := r.patience, false
 	for pause := firstPause; ctx.Err() == nil; pause = min(2*pause, maxPause) {
-		bounded, cancel := context.WithTimeout(callCtx, patience)
-		err := try(bounded)
-		timedOut := bounded.Err() != nil
-		cancel()
+		timedOut, err := r.once(ctx, callCtx, patience, try)
 		if err == nil {
 			if logged {
 				r.worker.outages.log(ctx, r.worker.logger, slog.LevelInfo, "braid: recovered", "task", r.task)
@@ -66,6 +64,22 @@ func (r *retrier) do(ctx, callCtx context.Context, try func(context.Context) err
 		sleep(ctx, pause/2+rand.N(pause/2), nil)
 	}
 	return false
+}
+
+// once starts to count the time only when it has its turn.
+func (r *retrier) once(ctx, callCtx context.Context, patience time.Duration, try func(context.Context) error) (timedOut bool, err error) {
+	if r.turns != nil {
+		select {
+		case r.turns <- struct{}{}:
+			defer func() { <-r.turns }()
+		case <-ctx.Done():
+			return false, ctx.Err()
+		}
+	}
+	bounded, cancel := context.WithTimeout(callCtx, patience)
+	defer cancel()
+	err = try(bounded)
+	return bounded.Err() != nil, err
 }
 
 // finish is do for a call that a stop lets run to its end, for a while. Cancelling it would cost

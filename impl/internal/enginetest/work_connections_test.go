@@ -1,0 +1,154 @@
+package enginetest
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/braid/braid/impl"
+)
+
+// watched is a second client, with a count of the server's sessions that it has opened.
+func (f *fixture) watched(change func(*pgxpool.Config)) (client *fixture, sessions func() int) {
+	client = f.reconnect(func(c *pgxpool.Config) {
+		c.ConnConfig.RuntimeParams["application_name"] = "watched"
+		if change != nil {
+			change(c)
+		}
+	})
+	return client, func() int {
+		return queryOne[int](f, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'watched'`)
+	}
+}
+
+// limitedRole logs in as a new role that may work, on so many connections.
+func (f *fixture) limitedRole(connections int) func(*pgxpool.Config) {
+	f.t.Helper()
+	role := "few_" + strings.ToLower(rand.Text())
+	f.exec(fmt.Sprintf(`CREATE ROLE %[1]s LOGIN PASSWORD 'x' CONNECTION LIMIT %d; SELECT braid.grant_work('%[1]s')`, role, connections))
+	f.t.Cleanup(func() {
+		_, err := f.pool.Exec(context.Background(), fmt.Sprintf(`DROP OWNED BY %[1]s; DROP ROLE %[1]s`, role))
+		f.must(err)
+	})
+	return func(c *pgxpool.Config) { c.ConnConfig.User, c.ConnConfig.Password = role, "x" }
+}
+
+// A worker has had a burst of jobs, during which a report was held up, and then has nothing to do.
+func TestAnIdleWorkerShrinksToTwoConnections(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	worker, sessions := f.watched(nil)
+	blocker := f.begin(pgx.ReadCommitted)
+	f.execIn(blocker, `LOCK TABLE braid.outcomes IN SHARE MODE`)
+	f.enqueue(numberedRange(1, 500, "")...)
+	worker.work(impl.WorkConfig{}, numberKind.Handle(succeed))
+	f.eventually("the worker has grown", func() bool { return sessions() > 2 })
+	f.must(blocker.Rollback(f.ctx))
+	f.awaitCount("q", impl.StateCompleted, 500)
+	f.awaitListeners(1)
+	f.eventually("the worker holds two connections", func() bool { return sessions() == 2 })
+	f.awaitListeners(1)
+}
+
+// A worker's role may hold only a few connections, and its pool has one of them idle.
+func TestFewConnectionsStoreEveryOutcome(t *testing.T) {
+	t.Parallel()
+	for _, limit := range []int{1, 2, 3} {
+		t.Run(fmt.Sprint(limit), func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t)
+			worker := f.reconnect(f.limitedRole(limit))
+			worker.enqueue(numberedRange(1, 40, "")...)
+			var runs atomic.Int32
+			worker.drain(impl.WorkConfig{Concurrency: 4}, numberKind.Handle(func(context.Context, *numberJob) error {
+				runs.Add(1)
+				return nil
+			}))
+			wantEqual(f, "runs", runs.Load(), 40)
+			f.wantCounts(map[impl.State]int64{impl.StateCompleted: 40})
+		})
+	}
+}
+
+// A worker's role may hold no connection.
+func TestAWorkerWithNoConnectionRefusesToStart(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.wantCode(f.reconnect(f.limitedRole(0)).Work(f.ctx, impl.WorkConfig{}, numberKind.Handle(succeed)), "53300")
+}
+
+// A worker may hold two connections: it listens on one, and its upkeep is stuck on the other.
+func TestTheListenerGivesWayToOutcomes(t *testing.T) {
+	t.Parallel()
+	for name, config := range map[string]impl.WorkConfig{"by its role": {}, "by its setting": {MaxConnections: 2}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t)
+			var role func(*pgxpool.Config)
+			if config.MaxConnections == 0 {
+				role = f.limitedRole(2)
+			}
+			worker, sessions := f.watched(role)
+			started, release := make(chan *numberJob, 1), make(chan struct{})
+			stop := worker.work(config, numberKind.Handle(holdJobs(started, release)))
+			f.awaitListeners(1)
+			id := f.enqueue(numbered(1, ""))[0].ID
+			receive(f, "the job", started)
+
+			blocker := f.begin(pgx.ReadCommitted)
+			f.execIn(blocker, `SELECT braid.lock_maintenance()`)
+			f.awaitBlocked(1)
+			const blocked = `SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'`
+			upkeep := queryAll[int](f, blocked)
+			close(release)
+			f.awaitState(id, impl.StateCompleted)
+			wantEqual(f, "the call that is still stuck", queryAll[int](f, blocked), upkeep)
+			wantEqual(f, "connections", sessions(), 2)
+			f.must(blocker.Rollback(f.ctx))
+			f.must(stop())
+		})
+	}
+}
+
+// Each handler holds a transaction of a small pool, and calls the client, which needs a connection too.
+func TestCallsGetPastAPoolThatTheirCallersHold(t *testing.T) {
+	t.Parallel()
+	const jobs = 100
+	f := newFixture(t)
+	small, sessions := f.watched(func(c *pgxpool.Config) { c.MaxConns = 4 })
+	f.enqueue(numberedRange(1, jobs, "")...)
+	small.drain(impl.WorkConfig{}, numberKind.Handle(func(ctx context.Context, job *numberJob) error {
+		return pgx.BeginFunc(ctx, small.pool, func(pgx.Tx) error {
+			if _, err := small.Enqueue(ctx, impl.NewJob{Queue: "next", Kind: "k"}); err != nil {
+				return err
+			}
+			_, err := small.Job(ctx, job.ID)
+			return err
+		})
+	}))
+	f.wantCounts(map[impl.State]int64{impl.StateCompleted: jobs})
+	f.awaitCount("next", impl.StateReady, jobs)
+	f.eventually("only the pool's connections are left", func() bool { return sessions() <= 4 })
+}
+
+// A caller holds the pool's only connection, and the server allows no other.
+func TestACallThatNoConnectionCanServeNamesTheCause(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	role := f.limitedRole(1)
+	small := f.reconnect(func(c *pgxpool.Config) { role(c); c.MaxConns = 1 })
+	small.begin(pgx.ReadCommitted)
+	ctx, cancel := context.WithTimeout(f.ctx, time.Minute)
+	defer cancel()
+	_, err := small.Enqueue(ctx, numbered(1, ""))
+	if text := fmt.Sprint(err); !strings.Contains(text, "every connection of the pool is held") || !strings.Contains(text, "53300") {
+		t.Errorf("got %v", err)
+	}
+}

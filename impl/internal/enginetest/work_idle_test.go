@@ -1,0 +1,60 @@
+package enginetest
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/braid/braid/impl"
+)
+
+func manyQueues(n int) map[string]int {
+	queues := map[string]int{}
+	for i := range n {
+		queues[fmt.Sprint("idle-", i)] = 1
+	}
+	return queues
+}
+
+// A worker has hundreds of idle queues, while jobs fall due one after another in one more.
+func TestIdleQueuesAreNotClaimedFrom(t *testing.T) {
+	t.Parallel()
+	const queues = 300
+	f := newFixture(t)
+	counter := stepCounter{function: "braid.claim("}
+	worker := f.reconnect(func(c *pgxpool.Config) { c.ConnConfig.Tracer = &counter })
+	worker.work(impl.WorkConfig{Queues: manyQueues(queues)}, numberKind.Handle(succeed))
+	f.eventually("each queue has had its first claim", func() bool { return counter.calls.Load() > queues })
+	before := counter.calls.Load()
+	for range 3 {
+		f.awaitState(f.enqueue(delayedBy(time.Millisecond, numbered(1, "")))[0].ID, impl.StateCompleted)
+	}
+	if claims := counter.calls.Load() - before; claims > queues/2 {
+		t.Errorf("three jobs took %d claims", claims)
+	}
+}
+
+// A worker with hundreds of queues hears no notification, as behind a pooler.
+func TestOnePollFindsWorkInAnyOfManyQueues(t *testing.T) {
+	t.Parallel()
+	const queues = 300
+	f := newFixture(t)
+	f.setQueue(func(s *impl.QueueSettings) { s.Strict = true })
+	lined := f.enqueue(numberedRange(1, 2, "key")...)
+	f.wantClaim(1)
+	f.must(f.Pause(f.ctx, "idle-1"))
+	placed := f.enqueue(inQueue("idle-1", numbered(3, "")))[0].ID
+	f.maintain()
+	counter := stepCounter{function: "braid.claim("}
+	worker := f.reconnect(func(c *pgxpool.Config) { c.ConnConfig.Tracer = &counter })
+	worker.work(impl.WorkConfig{Queues: manyQueues(queues), MaxConnections: 1}, numberKind.Handle(succeed))
+	f.eventually("each queue has had its first claim", func() bool { return counter.calls.Load() > queues })
+
+	f.must(f.Resume(f.ctx, "idle-1"))
+	f.setQueue(func(s *impl.QueueSettings) { s.Strict = false })
+	for _, id := range []int64{placed, lined[1].ID, f.enqueue(inQueue("idle-2", numbered(4, "")))[0].ID} {
+		f.awaitState(id, impl.StateCompleted)
+	}
+}
