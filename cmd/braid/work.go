@@ -29,8 +29,9 @@ BRAID_KIND, BRAID_KEY, BRAID_KEY_HEX, BRAID_SHARD and BRAID_ATTEMPT. Exit status
 0 completes the job. Any other fails the attempt, and is kept as its error with
 the end of what the command wrote to standard error.
 
-SIGINT or SIGTERM lets the running commands finish. A second signal kills them
-and gives their jobs back.`,
+SIGINT, SIGTERM, SIGHUP or SIGQUIT lets the running commands finish, and gives
+back the job of any that fails. A second SIGINT or SIGTERM kills them and gives
+their jobs back. However the worker ends, all that its commands started ends too.`,
 		Example: `  braid work mail -- ./send-mail
   braid work thumbnails --concurrency 8 -- python3 resize.py
   braid work ledger --until-empty -- sh -c 'echo "$BRAID_KEY $(cat)"'`,
@@ -72,8 +73,14 @@ func work(ctx context.Context, a *app, config impl.WorkConfig, queue string, com
 	if err != nil {
 		return err
 	}
-	a.pool.Reset() // the worker opens its own connections
-	w := &commandWorker{app: a, command: command}
+	a.pool.Reset()                                                 // the worker opens its own connections
+	families, err := watchFamilies(min(killGrace, config.Lease/4)) // a running job has half its lease left, at least
+	if err != nil {
+		return err
+	}
+	defer families.close()
+	ctx = stopOnMoreSignals(ctx)
+	w := &commandWorker{app: a, command: command, families: families, stopping: ctx}
 	working, halt := context.WithCancelCause(ctx)
 	defer halt(nil)
 	w.halt = halt
@@ -102,9 +109,11 @@ func work(ctx context.Context, a *app, config impl.WorkConfig, queue string, com
 
 // commandWorker is the handler of braid work.
 type commandWorker struct {
-	app     *app
-	command []string
-	halt    context.CancelCauseFunc
+	app      *app
+	command  []string
+	families *families
+	stopping context.Context // ends at the first signal
+	halt     context.CancelCauseFunc
 
 	running, completed, failed atomic.Int64
 }
@@ -116,7 +125,8 @@ func (w *commandWorker) describe() string {
 func (w *commandWorker) handle(ctx context.Context, job *impl.RawJob) error {
 	w.running.Add(1)
 	defer w.running.Add(-1)
-	err := runChild(ctx, w.app.forced, w.command, job, w.app.stderr)
+	began := time.Now()
+	err := w.run(ctx, job)
 	_, unstarted := errors.AsType[startError](err)
 	// What is not the job's fault costs it no attempt, and would befall every job after it.
 	switch {
@@ -128,9 +138,24 @@ func (w *commandWorker) handle(ctx context.Context, job *impl.RawJob) error {
 		w.halt(err)
 	case isBrokenPipe(os.Stdout):
 		w.halt(errOutputClosed)
+	case ctx.Err() == nil && w.endedByStop(err, time.Since(began)):
 	default:
 		w.failed.Add(1)
 		return err
 	}
 	return impl.Snooze(0)
+}
+
+// endedByStop reports whether a command that failed may have had the signal that stops the worker. A supervisor
+// can send it to every process, in any order, so the worker waits for its own: not for long after a quick failure.
+func (w *commandWorker) endedByStop(err error, ran time.Duration) bool {
+	wait := min(max(ran, 10*time.Millisecond), time.Second)
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && diedOfStopSignal(exit.ProcessState) {
+		wait = 3 * time.Second
+	}
+	select {
+	case <-w.stopping.Done():
+	case <-time.After(wait):
+	}
+	return w.stopping.Err() != nil
 }

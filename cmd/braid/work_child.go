@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -26,15 +27,23 @@ const (
 // startError is a command that did not start, and so never saw its job.
 type startError struct{ error }
 
-// runChild runs the command for one job. When ctx ends, the command and all that it started are
-// asked to stop, and then killed. When forced ends, they are killed at once.
-func runChild(ctx, forced context.Context, command []string, job *impl.RawJob, stderr io.Writer) error {
+// run runs the command for one job. When ctx ends or the command fails, all that it started is asked to stop,
+// and then killed. At the second signal it is killed at once.
+func (w *commandWorker) run(ctx context.Context, job *impl.RawJob) error {
 	var lastWords tail
-	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+	family := w.families.next()
+	cmd := exec.CommandContext(ctx, w.command[0], w.command[1:]...)
 	cmd.Stdin = io.MultiReader(bytes.NewReader(job.Args), strings.NewReader("\n"))
-	cmd.Stdout, cmd.Stderr = os.Stdout, io.MultiWriter(&lastWords, stderr)
-	cmd.Env = append(os.Environ(), environment(job)...)
-	cmd.Cancel = func() error { return signalGroup(cmd.Process, syscall.SIGTERM) }
+	cmd.Stdout, cmd.Stderr = os.Stdout, io.MultiWriter(&lastWords, lossyWriter{w.app.stderr})
+	cmd.Env = append(append(os.Environ(), environment(job)...), family.mark)
+	killAt := sync.OnceValue(func() time.Time { // asks them to stop, once
+		family.ledBy(cmd.Process).signal(syscall.SIGTERM)
+		return time.Now().Add(killGrace)
+	})
+	cmd.Cancel = func() error {
+		killAt()
+		return nil
+	}
 	cmd.WaitDelay = killGrace
 	detach(cmd)
 	if err := cmd.Start(); err != nil {
@@ -43,17 +52,18 @@ func runChild(ctx, forced context.Context, command []string, job *impl.RawJob, s
 		}
 		return startError{fmt.Errorf("cannot run the command: %w", err)}
 	}
-	kill := func() { _ = signalGroup(cmd.Process, syscall.SIGKILL) } // it may be gone already
-	defer context.AfterFunc(forced, kill)()
+	w.families.watch(cmd.Process)
+	kill := func() { family.ledBy(cmd.Process).signal(syscall.SIGKILL) }
+	defer context.AfterFunc(w.app.forced, kill)()
 
 	err := cmd.Wait()
 	switch {
 	case err == nil || errors.Is(err, exec.ErrWaitDelay): // it exited 0, and left something running
 		return nil
 	case ctx.Err() != nil:
-		kill()
 		err = fmt.Errorf("%w: %s", context.Cause(ctx), cmd.ProcessState)
 	}
+	family.ledBy(cmd.Process).killAt(killAt())
 	if text := bytes.TrimSpace(lastWords); len(text) > 0 {
 		return fmt.Errorf("%w: %s", err, text)
 	}
@@ -71,6 +81,14 @@ func environment(job *impl.RawJob) []string {
 		fmt.Sprint("BRAID_SHARD=", job.Shard),
 		fmt.Sprint("BRAID_ATTEMPT=", job.Attempt),
 	}
+}
+
+// lossyWriter keeps a standard error that nobody reads from failing the commands that write to it.
+type lossyWriter struct{ to io.Writer }
+
+func (l lossyWriter) Write(p []byte) (int, error) {
+	_, _ = l.to.Write(p)
+	return len(p), nil
 }
 
 // tail keeps the last tailBytes that are written to it.

@@ -1,8 +1,11 @@
-//go:build unix && !linux
+//go:build !linux
 
 package main
 
 import "syscall"
 
-// dieWithParent has no counterpart outside Linux.
+// These have no counterpart outside Linux.
+
 func dieWithParent(*syscall.SysProcAttr) {}
+
+func markedGroups(string) []int { return nil }

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"syscall"
@@ -12,6 +13,17 @@ import (
 
 func detach(*exec.Cmd) {}
 
-func signalGroup(leader *os.Process, _ syscall.Signal) error { return leader.Kill() }
+func signalGroup(leader int, s syscall.Signal) bool {
+	process, err := os.FindProcess(leader)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = process.Release() }()
+	return s == 0 || process.Kill() == nil
+}
+
+func stopOnMoreSignals(ctx context.Context) context.Context { return ctx }
+
+func diedOfStopSignal(*os.ProcessState) bool { return false }
 
 func isBrokenPipe(*os.File) bool { return false }

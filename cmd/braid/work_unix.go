@@ -3,8 +3,10 @@
 package main
 
 import (
+	"context"
 	"os"
 	"os/exec"
+	"os/signal"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -16,11 +18,34 @@ func detach(cmd *exec.Cmd) {
 	dieWithParent(cmd.SysProcAttr)
 }
 
-func signalGroup(leader *os.Process, signal syscall.Signal) error {
-	if err := syscall.Kill(-leader.Pid, signal); err != syscall.ESRCH {
-		return err
+// signalGroup reports whether the group has a process.
+func signalGroup(leader int, s syscall.Signal) bool { return syscall.Kill(-leader, s) == nil }
+
+// stopOnMoreSignals also ends ctx at the two signals that would otherwise kill a worker outright, unless it was
+// started deaf to them, as by nohup. Nor does a write to a closed standard error kill it any more.
+func stopOnMoreSignals(ctx context.Context) context.Context {
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	signals := make(chan os.Signal, 1)
+	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGQUIT} {
+		if !signal.Ignored(s) {
+			signal.Notify(signals, s)
+		}
 	}
-	return os.ErrProcessDone
+	ctx, stop := context.WithCancel(ctx)
+	go func() {
+		<-signals
+		stop()
+	}()
+	return ctx
+}
+
+// diedOfStopSignal also knows a shell's way to say that of its own command.
+func diedOfStopSignal(state *os.ProcessState) bool {
+	s := syscall.Signal(state.ExitCode() - 128)
+	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		s = status.Signal()
+	}
+	return s == syscall.SIGTERM || s == syscall.SIGINT || s == syscall.SIGHUP || s == syscall.SIGQUIT
 }
 
 // isBrokenPipe reports whether file's reader has gone, as head does once it has enough.

@@ -26,15 +26,23 @@ type Chore struct{ name string }
 // Register declares a chore. Call it while the package is initialised: in a
 // janitor started for this chore, it does the chore and exits.
 func Register(name string, do func(arg string) error) Chore {
+	return RegisterReader(name, func(input io.Reader) error {
+		arg, err := io.ReadAll(input)
+		if err != nil || len(arg) == 0 {
+			return err
+		}
+		return do(string(arg))
+	})
+}
+
+// RegisterReader is Register for a chore that changes while the process runs. It reads
+// its argument and what [Janitor.Tell] adds, and cleans once that input ends.
+func RegisterReader(name string, do func(input io.Reader) error) Chore {
 	if os.Getenv(choreVariable) != name {
 		return Chore{name}
 	}
 	ignoreSignals()
-	arg, err := io.ReadAll(os.Stdin)
-	if err == nil && len(arg) > 0 {
-		err = do(string(arg))
-	}
-	if err != nil {
+	if err := do(os.Stdin); err != nil {
 		fmt.Fprint(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -45,6 +53,7 @@ func Register(name string, do func(arg string) error) Chore {
 // A Janitor is a process that waits to do one chore.
 type Janitor struct {
 	pid   int
+	pipe  io.Writer
 	close func() error
 }
 
@@ -71,7 +80,7 @@ func (c Chore) Start(arg string) (*Janitor, error) {
 		return nil, fmt.Errorf("start janitor: %w", err)
 	}
 	openPipes.Store(pipe, nil)
-	return &Janitor{pid: cmd.Process.Pid, close: sync.OnceValue(func() error {
+	return &Janitor{pid: cmd.Process.Pid, pipe: pipe, close: sync.OnceValue(func() error {
 		openPipes.Delete(pipe)
 		_ = pipe.Close()
 		if err := cmd.Wait(); err != nil {
@@ -84,6 +93,12 @@ func (c Chore) Start(arg string) (*Janitor, error) {
 // Adopt makes cmd, which is not yet started, one of the processes that
 // QuitAdopted ends. Ctrl-C on the terminal no longer reaches it.
 func (j *Janitor) Adopt(cmd *exec.Cmd) { joinGroup(cmd, j.pid) }
+
+// Tell adds a line to the chore's input.
+func (j *Janitor) Tell(words ...any) error {
+	_, err := fmt.Fprintln(j.pipe, words...)
+	return err
+}
 
 // Close has the chore done now, and waits for it.
 func (j *Janitor) Close() error { return j.close() }
