@@ -33,7 +33,7 @@ func (w *commandWorker) run(ctx context.Context, job *impl.RawJob) error {
 	var lastWords tail
 	family := w.families.next()
 	cmd := exec.CommandContext(ctx, w.command[0], w.command[1:]...)
-	cmd.Stdin = io.MultiReader(bytes.NewReader(job.Args), strings.NewReader("\n"))
+	cmd.Stdin = strings.NewReader(string(job.Args) + "\n") // in one write, so that commands which echo it do not mix their lines
 	cmd.Stdout, cmd.Stderr = os.Stdout, io.MultiWriter(&lastWords, lossyWriter{w.app.stderr})
 	cmd.Env = append(append(os.Environ(), environment(job)...), family.mark)
 	killAt := sync.OnceValue(func() time.Time { // asks them to stop, once

@@ -41,6 +41,8 @@ func (w *worker) listenOnce(ctx context.Context, calls *retrier) (pooler bool) {
 	if conn == nil {
 		return ok
 	}
+	w.listening.Store(true)
+	defer w.listening.Store(false)
 	w.pollNow.send()
 	w.receive(ctx, conn)
 	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)

@@ -31,8 +31,8 @@ func (w *worker) keepAdvancing(ctx context.Context) {
 			if len(m.Rescued) > 0 {
 				w.logger.WarnContext(ctx, "braid: rescued jobs", "count", len(m.Rescued))
 			}
-			if len(m.Rescued)+len(m.Promoted) > 0 {
-				w.pollNow.send() // notifications may not be arriving
+			if len(m.Rescued)+len(m.Promoted) > 0 && !w.listening.Load() {
+				w.pollNow.send()
 			}
 			return err
 		})

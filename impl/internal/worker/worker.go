@@ -12,6 +12,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/braid/braid/impl/internal/job"
@@ -102,6 +103,7 @@ type worker struct {
 	claimTurns              chan struct{}
 	dueSoon                 signal // tells upkeep that a job was deferred
 	pollNow                 signal
+	listening               atomic.Bool
 	unknown                 throttle
 	resets, refusals        throttle
 	failures, outages       logBudget
