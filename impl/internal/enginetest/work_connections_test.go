@@ -95,22 +95,22 @@ func TestTheListenerGivesWayToOutcomes(t *testing.T) {
 			if config.MaxConnections == 0 {
 				role = f.limitedRole(2)
 			}
-			worker, sessions := f.watched(role)
+			worker := f.reconnect(role)
 			started, release := make(chan *numberJob, 1), make(chan struct{})
 			stop := worker.work(config, numberKind.Handle(holdJobs(started, release)))
 			f.awaitListeners(1)
+			listener := queryOne[int](f, `SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'LISTEN%'`)
 			id := f.enqueue(numbered(1, ""))[0].ID
 			receive(f, "the job", started)
 
 			blocker := f.begin(pgx.ReadCommitted)
 			f.execIn(blocker, `SELECT braid.lock_maintenance()`)
 			f.awaitBlocked(1)
-			const blocked = `SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'`
-			upkeep := queryAll[int](f, blocked)
 			close(release)
 			f.awaitState(id, impl.StateCompleted)
-			wantEqual(f, "the call that is still stuck", queryAll[int](f, blocked), upkeep)
-			wantEqual(f, "connections", sessions(), 2)
+			f.eventually("the listener has gone", func() bool {
+				return !queryOne[bool](f, `SELECT EXISTS (SELECT FROM pg_stat_activity WHERE pid = $1)`, listener)
+			})
 			f.must(blocker.Rollback(f.ctx))
 			f.must(stop())
 		})
