@@ -38,8 +38,9 @@ type Own struct {
 	evictListener          context.CancelFunc
 	growAfter, listenAfter time.Time
 	reportedAt             time.Time
-	contention             time.Duration // how long claims and outcomes have waited since contendedAt
-	contendedAt            time.Time
+	contention             time.Duration // how long claims and outcomes have waited since countedFrom
+	reports                int           // likewise
+	countedFrom            time.Time
 }
 
 // ownConn is a pool of one, so that the hooks and the lifetime of the user's pool apply to it.

@@ -13,6 +13,8 @@ const (
 	// or when it has jobs and its claims and outcomes have waited for maxContention within a second.
 	longWait      = 250 * time.Millisecond
 	maxContention = 10 * time.Millisecond
+	// steadyReports within a second earn a second connection at once, so that no claim waits behind a report or upkeep.
+	steadyReports = 4
 	// unneededAfter is how long a connection, other than the oldest, stays open with no claim or outcome.
 	unneededAfter = 2 * time.Second
 	// refusalPause is how long a worker makes do after the server has refused it a connection.
@@ -74,7 +76,7 @@ func (o *Own) grow(ctx context.Context, urgent bool) {
 		o.waiting = nil
 	}
 	o.serve()
-	o.growing, o.contention = false, 0
+	o.growing, o.contention, o.reports = false, 0, 0
 	o.mu.Unlock()
 	if makesDo && sqlState(err) == codeTooManyConnections {
 		o.onRefusal(err)
@@ -152,8 +154,11 @@ func (o *Own) dropUnneededSince(t time.Time) {
 }
 
 func (o *Own) countWait(w *waiter, now time.Time) {
-	if now.Sub(o.contendedAt) > time.Second {
-		o.contention, o.contendedAt = 0, now
+	if now.Sub(o.countedFrom) > time.Second {
+		o.contention, o.reports, o.countedFrom = 0, 0, now
+	}
+	if w.purpose == ForOutcomes {
+		o.reports++
 	}
 	if w.purpose != ForUpkeep && now.Sub(o.reportedAt) < time.Second {
 		o.contention += now.Sub(w.since)
@@ -169,6 +174,9 @@ func (o *Own) mayGrow(now time.Time) bool {
 }
 
 func (o *Own) wantsMore(now time.Time) bool {
+	if len(o.open) == 1 && o.reports >= steadyReports && o.mayGrow(now) {
+		return true
+	}
 	if len(o.waiting) == 0 {
 		return false
 	}
