@@ -13,6 +13,7 @@ need mvn maven
 need npm npm
 need pgbouncer pgbouncer
 need shellcheck shellcheck
+need z3 z3
 command -v google-chrome >/dev/null || need chromium chromium
 compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null || missing+=(postgresql)
 
