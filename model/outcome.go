@@ -6,10 +6,10 @@ import (
 )
 
 // Extend renews a lease, up to its deadline. An expired lease may be renewed
-// until a rescue takes it.
+// until a rescue takes it. It decides nothing, so it does not wait for an open CompleteTx.
 func (s State) Extend(env Env, lease Place) (State, error) {
 	return s.step(env, func(d *draft) {
-		if e := d.leased(lease); e != nil {
+		if e := d.at(lease); d.require(e != nil && e.Claimed && !e.Ended, ErrLeaseLost) {
 			e.Leased, e.Expires = true, d.Now.Add(e.length)
 			if !e.Deadline.IsZero() && e.Expires.After(e.Deadline) {
 				e.Expires = e.Deadline
