@@ -9,6 +9,9 @@
 //     whatever shards they came from (KeyOrder).
 //   - By key of a strict queue, against a lock (StrictKeys).
 //
+// A setting binds each job that entered its queue after the setting returned,
+// however early the claim was called.
+//
 // An empty claim is always legal, because claims skip lanes that are locked. So
 // an engine that returns nothing is linearizable, and a history must end with a
 // drain that accounts for every job.
@@ -44,6 +47,8 @@ type Report struct {
 	Violations []Violation
 	// Counts has all violations by guarantee: one for each job, lane or key at fault.
 	Counts map[string]int
+	// Unchecked says what the history left open, one clause for each kind.
+	Unchecked []string
 	// What was judged.
 	Ops, Jobs, Lanes, Keys, StrictKeys int
 }
@@ -71,6 +76,7 @@ func Check(t *traces.Trace) (*Report, error) {
 		}
 	}
 	c.checkErrors()
+	c.tellExemptions()
 	if c.drain == nil && c.report.OK() {
 		return nil, ErrNoDrain
 	}
@@ -82,9 +88,10 @@ type checker struct {
 	partial bool
 	report  *Report
 
-	parts  []part // sorted by job, then by call
-	drain  *drain
-	strict map[string]*strictness
+	parts    []part // sorted by job, then by call
+	drain    *drain
+	settings map[string]settings // by queue
+	exempted [len(exemptions)]int
 
 	lanes   map[laneID][]entry
 	keys    map[keyID][]entry

@@ -94,7 +94,7 @@ func (c *checker) index() error {
 		}
 		return cmp.Or(cmp.Compare(c.op(a).Call, c.op(b).Call), cmp.Compare(a.op, b.op), cmp.Compare(a.at, b.at))
 	})
-	c.indexStrictness()
+	c.indexSettings()
 	if c.drain != nil {
 		c.indexDeadKeys()
 	}

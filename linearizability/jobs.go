@@ -126,7 +126,7 @@ func (c *checker) fileEntries(order []part) {
 	}
 	key, priority := c.job(enqueue).Key, cmp.Or(c.job(enqueue).Priority, 2)
 	previous := enqueue
-	var claims []part
+	var claims []event
 	for _, p := range order {
 		if c.op(p).Op != traces.Claim {
 			continue
@@ -142,10 +142,14 @@ func (c *checker) fileEntries(order []part) {
 			id := keyID{c.queue(p), key, priority}
 			c.keys[id] = append(c.keys[id], e)
 		}
-		previous, claims = p, append(claims, p)
+		c.exempt(laterClaims, key != "" && !first)
+		taken := c.taking(order, e)
+		c.checkPause(e, taken)
+		previous, claims = p, append(claims, taken)
 	}
+	c.exempt(neverClaimed, len(claims) == 0 && c.result(enqueue) == traces.OK)
 	if key != "" {
-		c.fileTenures(key, enqueue, order, claims)
+		c.fileTenures(key, order, claims)
 	}
 }
 

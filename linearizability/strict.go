@@ -9,13 +9,6 @@ import (
 	"github.com/braid/braid/traces"
 )
 
-// strictness says when a queue was certainly strict.
-type strictness struct {
-	periods []span
-	// movesOn says that at some time a dead job gave up its key.
-	movesOn bool
-}
-
 type strictKeyID struct {
 	queue, key string
 	period     int
@@ -24,52 +17,19 @@ type strictKeyID struct {
 // A tenure is one job's hold on its key.
 type tenure struct{ take, release event }
 
-func (c *checker) indexStrictness() {
-	settings := map[string][]*traces.Op{}
-	for i := range c.ops {
-		if op := &c.ops[i]; op.Op == traces.SetQueue && (op.Result == traces.OK || op.Result == traces.Unknown) {
-			settings[op.Queue] = append(settings[op.Queue], op)
-		}
-	}
-	c.strict = map[string]*strictness{}
-	for queue, ops := range settings {
-		s := &strictness{}
-		c.strict[queue] = s
-		slices.SortStableFunc(ops, func(a, b *traces.Op) int { return cmp.Compare(spanOf(a).ret, spanOf(b).ret) })
-		for _, on := range ops {
-			s.movesOn = s.movesOn || on.MoveOn
-			period := span{spanOf(on).ret, never}
-			if !on.Strict || len(s.periods) > 0 && period.call < s.periods[len(s.periods)-1].ret {
-				continue
-			}
-			for _, off := range ops {
-				if !off.Strict && spanOf(off).ret >= on.Call {
-					period.ret = min(period.ret, off.Call)
-				}
-			}
-			if period.call < period.ret {
-				s.periods = append(s.periods, period)
-			}
-		}
-	}
-}
-
 // fileTenures files the shortest holds on its key that a job's life allows.
-func (c *checker) fileTenures(key string, enqueue part, order, claims []part) {
+func (c *checker) fileTenures(key string, order []part, claims []event) {
 	var open *tenure
 	var id strictKeyID
-	for i, claim := range claims {
-		s := c.strict[c.queue(claim)]
-		if s == nil {
-			continue
-		}
-		taken := c.event(claim)
-		// A setting binds every job enqueued after it returned, however early the claim was called.
-		taken.call = max(taken.call, c.op(enqueue).Call)
-		period := slices.IndexFunc(s.periods, func(p span) bool { return p.call < taken.call && taken.ret < p.ret })
+	for i, taken := range claims {
+		claim := taken.part
+		s := c.settings[c.queue(claim)]
+		period := s.strict.holding(taken.span)
 		if period < 0 {
+			c.exempt(amidStrict, s.strict.mayHold(taken.span))
 			continue
 		}
+		c.exempt(movingOn, s.movesOn)
 		if next := (strictKeyID{c.queue(claim), key, period}); open == nil || next != id {
 			id = next
 			c.tenures[id] = append(c.tenures[id], tenure{take: taken})
@@ -77,11 +37,11 @@ func (c *checker) fileTenures(key string, enqueue part, order, claims []part) {
 		}
 		window := span{taken.call, never}
 		if i+1 < len(claims) {
-			window.ret = c.op(claims[i+1]).Return
+			window.ret = claims[i+1].ret
 		}
 		release, released := c.earliestRelease(order, claim, window, s.movesOn)
 		// Strictness may end, and begin again, while the job is away.
-		release.call = min(release.call, s.periods[period].ret)
+		release.call = min(release.call, s.strict.periods[period].ret)
 		open.take.inferred, open.release = true, release
 		if released {
 			open = nil
@@ -105,8 +65,10 @@ func (c *checker) earliestRelease(order []part, claim part, window span, movesOn
 		switch op.Op {
 		case traces.Complete:
 			frees = c.job(p).Attempt == c.job(claim).Attempt
-		case traces.Cancel, traces.Discard, traces.Move:
+		case traces.Cancel, traces.Discard:
 			frees = true
+		case traces.Move:
+			frees = op.Queue != c.queue(claim)
 		case traces.Callback:
 			frees = op.As == traces.AsComplete || movesOn
 		case traces.Fail:
@@ -162,7 +124,8 @@ func (c *checker) checkStrictKeys() error {
 					d = pair
 				}
 				summary := fmt.Sprintf("in queue %q, job %d was claimed while job %d still held key %q", id.queue, b.take.part.job, a.take.part.job, id.key)
-				return c.violation(summary, d.timeline, a.take.part, a.release.part, b.take.part, b.release.part)
+				setting := part{a.take.part.job, int32(c.settings[id.queue].strict.periods[id.period].op), -1}
+				return c.violation(summary, d.timeline, setting, a.take.part, a.release.part, b.take.part, b.release.part)
 			})
 		}
 	}

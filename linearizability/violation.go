@@ -18,6 +18,8 @@ const (
 	OneOutcome = "OneOutcome"
 	Drains     = "Drains"
 	NoDeadlock = "NoDeadlock"
+	// Pause is a feature, whose failure counts under Conformance.
+	Pause = "Pause"
 	// Conformance is not a guarantee of its own: it stands for any other
 	// way in which an engine departs from the model.
 	Conformance = "Conformance"
@@ -30,6 +32,9 @@ const operationsTold = 20
 type Violation struct {
 	// Guarantee is its name, such as [LaneFIFO].
 	Guarantee string
+	// Endangers is what a user would see broken by a violation of [Conformance], if that is
+	// known: a guarantee, or else a feature, such as [Pause].
+	Endangers string
 	// Summary says what happened, in one clause.
 	Summary string
 	// Jobs holds the numbers that the trace gives the jobs involved.
@@ -52,6 +57,9 @@ func (v Violation) String() string {
 	}
 	for _, quote := range quotes {
 		fmt.Fprintf(&b, "  %s\n", quote)
+	}
+	if v.Endangers != "" {
+		fmt.Fprintf(&b, "  A user would see this break %s.\n", v.Endangers)
 	}
 	return b.String()
 }
@@ -101,7 +109,11 @@ func quote(history []traces.Op, i int, jobs []traces.Job) string {
 	if op.Result == traces.Unknown {
 		when = fmt.Sprintf("%d..", op.Call)
 	}
-	return fmt.Sprintf("%s, client %d, at %s: %s", where(history, i), op.Client, when, op.Describe(jobs))
+	who := fmt.Sprint("client ", op.Client)
+	if op.Step > 0 {
+		who = fmt.Sprintf("step %d, %s", op.Step, who)
+	}
+	return fmt.Sprintf("%s, %s, at %s: %s", where(history, i), who, when, op.Describe(jobs))
 }
 
 func where(history []traces.Op, i int) string {

@@ -1,0 +1,37 @@
+package linearizability
+
+import "fmt"
+
+// The kinds of claim or job on which a history cannot be held to a guarantee.
+const (
+	amidStrict = iota
+	amidPause
+	movingOn
+	laterClaims
+	neverClaimed
+)
+
+var exemptions = [...]string{
+	amidStrict:   "StrictKeys, for claims that overlap a change of that setting",
+	amidPause:    "Pause, for claims that overlap a change of that setting",
+	movingOn:     "that a retry or a rescue keeps its key, for claims in a queue that moves on",
+	laterClaims:  "KeyOrder, for claims after a job's first",
+	neverClaimed: "LaneFIFO and KeyOrder, for jobs that were never claimed",
+}
+
+func (c *checker) exempt(kind int, applies bool) {
+	if applies {
+		c.exempted[kind]++
+	}
+}
+
+func (c *checker) tellExemptions() {
+	if c.partial {
+		c.report.Unchecked = append(c.report.Unchecked, "that each attempt had ended before the next began, since the history is partial")
+	}
+	for kind, n := range c.exempted {
+		if n > 0 {
+			c.report.Unchecked = append(c.report.Unchecked, fmt.Sprintf("%s (%d)", exemptions[kind], n))
+		}
+	}
+}
