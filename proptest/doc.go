@@ -1,6 +1,7 @@
 // Package proptest draws plans with rapid, and its tests run them on PostgreSQL.
 //
 // TestStepByStep holds the engine against the model after every step.
+// TestWaits does the same while steps wait for locks.
 // TestRaces lets ten clients loose at once and has porcupine judge the history.
 // A failure writes a shrunk trace and prints the command that replays it.
 //

@@ -22,15 +22,19 @@ import (
 func TestMain(m *testing.M) { testdb.Main(m) }
 
 func TestStepByStep(t *testing.T) {
-	search(t, traces.Steps, proptest.StepPlans(), 90)
+	search(t, proptest.StepPlans(), 90, reachedBySteps)
+}
+
+func TestWaits(t *testing.T) {
+	search(t, proptest.WaitPlans(), 10, reachedByWaits)
 }
 
 func TestRaces(t *testing.T) {
 	if os.Getenv("BRAID_SOAK") != "" {
-		search(t, traces.Race, proptest.LongRacePlans, 2)
+		search(t, proptest.LongRacePlans, 2, reachedByRaces)
 		return
 	}
-	search(t, traces.Race, proptest.RacePlans(), 25)
+	search(t, proptest.RacePlans(), 25, reachedByRaces)
 }
 
 func open(t *testing.T) *harness.Harness {
@@ -45,42 +49,57 @@ func open(t *testing.T) *harness.Harness {
 
 // A searcher runs the plans of one property.
 type searcher struct {
-	*testing.T
 	harness *harness.Harness
-	seed    uint64
-	reach   reach
+	// dir is for failing traces, and shrinkFor is how long one may be shrunk.
+	dir       string
+	shrinkFor time.Duration
+	reach     reach
 
 	plans, steps, followed, ops int
-	// failure is the shortest failing run so far.
-	failure *harness.Run
 }
 
 // search checks a seeded batch of plans or, in a soak, batches from fresh seeds
-// for half of the time given.
-func search(t *testing.T, mode traces.Mode, plans *rapid.Generator[*traces.Trace], batch int) {
+// for a third of the time given.
+func search(t *testing.T, plans *rapid.Generator[*traces.Trace], batch int, mustReach []string) {
 	soak, err := time.ParseDuration(cmp.Or(os.Getenv("BRAID_SOAK"), "0s"))
 	if err != nil {
 		t.Fatalf("BRAID_SOAK: %v", err)
 	}
-	s := &searcher{T: t, harness: open(t), reach: reach{}}
-	defer s.report(mode)
+	dir := cmp.Or(os.Getenv("BRAID_TRACE_DIR"), filepath.Join(os.TempDir(), "braid-traces"))
+	s := &searcher{harness: open(t), dir: dir, shrinkFor: time.Minute, reach: reach{}}
+	defer s.report(t)
 
-	setDefault(t, "rapid.checks", strconv.Itoa(batch))
-	setDefault(t, "rapid.nofailfile", "true")
-	setDefault(t, "rapid.shrinktime", "2s")
-	for end := time.Now().Add(soak / 2); s.plans == 0 || time.Now().Before(end); {
+	for end := time.Now().Add(soak / 3); s.plans == 0 || time.Now().Before(end); {
 		seed := uint64(1)
 		if soak > 0 {
 			seed = rand.Uint64() | 1
 		}
-		s.seed, _ = strconv.ParseUint(setDefault(t, "rapid.seed", fmt.Sprint(seed)), 10, 64)
-		rapid.Check(t, func(t *rapid.T) { s.property(t, plans) })
+		if failure := s.run(t, draw(t, plans, seed, batch)); failure != "" {
+			t.Fatal(failure)
+		}
 	}
 	s.reach.log(t)
 	if soak == 0 && !given["rapid.checks"] { // a short search may miss something by chance
-		s.reach.require(t, mode)
+		s.reach.require(t, mustReach)
 	}
 }
+
+// draw lets rapid draw plans but not judge them, since it would call a race that does not repeat flaky.
+func draw(t *testing.T, plans *rapid.Generator[*traces.Trace], seed uint64, batch int) (drawn []*traces.Trace) {
+	setDefault(t, "rapid.checks", strconv.Itoa(batch))
+	seed, _ = strconv.ParseUint(setDefault(t, "rapid.seed", fmt.Sprint(seed)), 10, 64)
+	rapid.Check(quiet{t}, func(t *rapid.T) {
+		plan := plans.Draw(t, "plan")
+		plan.Seed = seed
+		drawn = append(drawn, plan)
+	})
+	return drawn
+}
+
+// quiet keeps rapid from saying that the plans have passed.
+type quiet struct{ *testing.T }
+
+func (quiet) Logf(string, ...any) {}
 
 // given lists the flags of the command line, before any default is set.
 var given map[string]bool
@@ -99,52 +118,26 @@ func setDefault(t *testing.T, name, value string) string {
 	return flag.Lookup(name).Value.String()
 }
 
-func (s *searcher) property(t *rapid.T, plans *rapid.Generator[*traces.Trace]) {
-	plan := rapid.Map(plans, func(t *traces.Trace) drawn { return drawn{t} }).Draw(t, "plan").Trace
-	plan.Seed = s.seed
-	run, err := s.harness.Run(s.Context(), plan)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if !run.OK() {
-		if s.failure == nil {
-			s.save(run, "first") // a race may never repeat
+// run explains the first plan that fails, if any does.
+func (s *searcher) run(t *testing.T, plans []*traces.Trace) (failure string) {
+	for _, plan := range plans {
+		run, err := s.harness.Run(t.Context(), plan)
+		if err != nil {
+			t.Fatal(err)
 		}
-		if s.failure == nil || len(run.Plan) < len(s.failure.Plan) {
-			s.failure = run
+		if !run.OK() {
+			if failure, err = s.harness.Explain(t.Context(), run, s.dir, s.shrinkFor); err != nil {
+				t.Errorf("save the trace: %v", err)
+			}
+			return failure
 		}
-		// Rapid shrinks only while the message stays the same.
-		t.Fatal("a guarantee is violated")
+		s.plans, s.steps, s.followed, s.ops = s.plans+1, s.steps+len(run.Plan), s.followed+run.Followed, s.ops+run.Calls()
+		s.reach.add(run)
 	}
-	s.plans, s.steps, s.followed, s.ops = s.plans+1, s.steps+len(run.Plan), s.followed+run.Followed, s.ops+run.Calls()
-	s.reach.add(run.Trace)
+	return ""
 }
 
-// drawn keeps a plan out of rapid's log; the trace shows it better.
-type drawn struct{ *traces.Trace }
-
-func (d drawn) GoString() string { return fmt.Sprintf("%d steps", len(d.Plan)) }
-
-func (s *searcher) report(mode traces.Mode) {
-	fmt.Printf("%s: %d plans of %d steps passed, with %d operations recorded", s.Name(), s.plans, s.steps, s.ops)
-	if mode == traces.Steps {
-		fmt.Printf(" and %d steps compared with the model", s.followed)
-	}
-	fmt.Println()
-	if s.failure == nil {
-		return
-	}
-	shrunk := s.harness.Shrink(s.Context(), s.failure, time.Minute)
-	path := s.save(shrunk, "shrunk")
-	s.Errorf("shrunk to %d steps:\n\n%s\nRepeat it with:\n\n\tgo run ./cmd/braid replay %s\n", len(shrunk.Plan), shrunk.Story(), path)
-}
-
-func (s *searcher) save(run *harness.Run, stage string) string {
-	dir := cmp.Or(os.Getenv("BRAID_TRACE_DIR"), filepath.Join(os.TempDir(), "braid-traces"))
-	path, err := filepath.Abs(filepath.Join(dir, fmt.Sprintf("%s-%d-%s.jsonl", run.Mode, s.seed, stage)))
-	if err = cmp.Or(err, os.MkdirAll(dir, 0o750), run.Save(path)); err != nil {
-		s.Errorf("save the trace: %v", err)
-	}
-	s.Logf("the %s trace is %s", stage, path)
-	return path
+func (s *searcher) report(t *testing.T) {
+	fmt.Printf("%s: %d plans of %d steps passed, with %d operations recorded and %d steps compared with the model\n",
+		t.Name(), s.plans, s.steps, s.ops, s.followed)
 }

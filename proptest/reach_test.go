@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/braid/braid/internal/check/harness"
 	"github.com/braid/braid/traces"
 )
 
@@ -22,14 +23,18 @@ var reachedByBoth = []string{
 	"fail as retry", "fail as snooze", "fail as dead", "fail as wait", "extend", "promote", "cancel", "discard",
 }
 
-var reachedOnlyBy = map[traces.Mode][]string{
-	traces.Steps: {
-		"a CompleteTx that lost its lease", "a snapshot too old to decide", "a step that waited for a lock", "a duplicate",
+var (
+	reachedBySteps = slices.Concat(reachedByBoth, []string{
+		"a CompleteTx that lost its lease", "a snapshot too old to decide", "a duplicate",
 		"a prune that was turned away", "callback as complete", "callback as fail", "callback as resume",
 		"a slow commit overtaken from another shard of its key", "retry", "redrive", "pause", "move",
-	},
-	traces.Race: {"a rescue that raced a completion", "overlapping claims", "overlapping enqueues"},
-}
+	})
+	reachedByRaces = slices.Concat(reachedByBoth, []string{"a rescue that raced a completion", "overlapping claims", "overlapping enqueues"})
+	reachedByWaits = []string{
+		"a compared wait of enqueue", "a compared wait of complete", "a compared wait of fail", "a compared wait of cancel",
+		"a compared wait that outlasted its plan",
+	}
+)
 
 func (r reach) log(t *testing.T) {
 	t.Helper()
@@ -40,9 +45,9 @@ func (r reach) log(t *testing.T) {
 	t.Logf("reached:\n%s", strings.Join(counts, "\n"))
 }
 
-func (r reach) require(t *testing.T, mode traces.Mode) {
+func (r reach) require(t *testing.T, names []string) {
 	t.Helper()
-	for _, name := range slices.Concat(reachedByBoth, reachedOnlyBy[mode]) {
+	for _, name := range names {
 		if r[name] == 0 {
 			t.Errorf("no run reached %s", name)
 		}
@@ -55,7 +60,8 @@ func (r reach) note(name string, reached bool) {
 	}
 }
 
-func (r reach) add(t *traces.Trace) {
+func (r reach) add(run *harness.Run) {
+	t := run.Trace
 	r.addOvertakings(t)
 	isolation, reserved := map[string]string{}, map[string]traces.Action{}
 	for _, s := range t.Plan {
@@ -108,7 +114,9 @@ func (r reach) add(t *traces.Trace) {
 			r.note("a prune", done)
 			r.note("a prune that was turned away", refused)
 		case traces.Note:
-			r.note("a step that waited for a lock", done)
+			compared := done && run.Followed == len(t.Plan)
+			r.note(fmt.Sprint("a compared wait of ", step.Do), compared)
+			r.note("a compared wait that outlasted its plan", compared && op.Until > len(t.Plan))
 		case traces.Fail, traces.Callback:
 			r.note(fmt.Sprint(op.Op, " as ", op.As), done)
 		case traces.Extend, traces.Cancel, traces.Move, traces.Retry, traces.Redrive, traces.Discard, traces.Pause:

@@ -35,8 +35,8 @@ type planner struct {
 	refused int
 }
 
-// add appends steps. One that would wait for an open transaction ends the
-// comparison with the model, so few of those are let through.
+// add appends steps. One that would wait for an open transaction slows the plan, and
+// leaves the planner unsure of the state, so few of those are let through.
 func (p *planner) add(steps ...traces.Step) {
 	for _, s := range steps {
 		if _, prompt := p.oracle.Do(s, nil); prompt || p.oneIn(8) || p.refused > longestPlan {

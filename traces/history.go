@@ -13,6 +13,9 @@ type Op struct {
 	Client int    `json:"client,omitempty"`
 	// Step is the plan's step that made the call, counting from 1.
 	Step int `json:"step,omitempty"`
+	// Until marks a Note of a step that waited for a lock. It is the step by whose end
+	// the wait was over, or one more than the plan has.
+	Until int `json:"until,omitempty"`
 	// Call and Return are read from one clock that all clients share, in any
 	// unit, before the call and after its answer. In a caller's transaction
 	// they must enclose the commit, from when its deferred triggers fire. Return means nothing if Result is Unknown.

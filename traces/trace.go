@@ -98,8 +98,8 @@ const (
 	Drain Action = "drain"
 	// Audit lists jobs whose transactional writes must have been applied once.
 	Audit Action = "audit"
-	// Note marks something that befell the run, such as a crash. No verdict
-	// depends on it.
+	// Note marks something that befell the run, such as a crash, or a
+	// step's wait for a lock.
 	Note Action = "note"
 )
 

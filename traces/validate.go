@@ -80,6 +80,7 @@ func (o Op) Validate() error {
 		validWay(o.Op, o.As),
 		within("client", o.Client, 0, maxClient),
 		within("step", o.Step, 0, 1<<30),
+		within("until", o.Until, 0, 1<<30),
 		within("call", o.Call, 0, MaxTime),
 		within("return", o.Return, 0, MaxTime),
 		needs(o.Op, "queue", slices.Contains(needQueue, o.Op) && o.Queue == ""),

@@ -69,11 +69,13 @@ type verdictJSON struct {
 	Jobs       int             `json:"jobs"`
 	Counts     map[string]int  `json:"counts"`
 	Violations []violationJSON `json:"violations"`
+	Unchecked  []string        `json:"unchecked"`
 	Timeline   string          `json:"timeline,omitempty"`
 }
 
 type violationJSON struct {
 	Guarantee  string      `json:"guarantee"`
+	Endangers  string      `json:"endangers,omitempty"`
 	Summary    string      `json:"summary"`
 	Jobs       []int64     `json:"jobs"`
 	Operations []traces.Op `json:"operations"`
@@ -82,6 +84,7 @@ type violationJSON struct {
 // printVerdict returns an error if a guarantee is violated.
 func (a *app) printVerdict(run *harness.Run, timeline string) error {
 	verdict := verdictJSON{OK: run.OK(), Operations: run.Calls(), Jobs: run.Jobs, Counts: run.Counts, Violations: []violationJSON{}}
+	verdict.Unchecked = orEmpty(run.Unchecked)
 	if run.OK() {
 		return a.print(verdict, func(p *page) {
 			p.linef("Every guarantee holds: %s on %s, in %s and %s.",
@@ -89,10 +92,13 @@ func (a *app) printVerdict(run *harness.Run, timeline string) error {
 			if run.Followed > 0 {
 				p.linef("The model agrees at %s of %d.", count(run.Followed, "step"), len(run.Plan))
 			}
+			for _, what := range run.Unchecked {
+				p.linef("Not checked: %s.", what)
+			}
 		})
 	}
 	for _, v := range run.Violations {
-		told := violationJSON{Guarantee: v.Guarantee, Summary: v.Summary, Jobs: orEmpty(v.Jobs), Operations: []traces.Op{}}
+		told := violationJSON{Guarantee: v.Guarantee, Endangers: v.Endangers, Summary: v.Summary, Jobs: orEmpty(v.Jobs), Operations: []traces.Op{}}
 		for _, i := range v.Ops {
 			told.Operations = append(told.Operations, run.History[i])
 		}
@@ -105,6 +111,9 @@ func (a *app) printVerdict(run *harness.Run, timeline string) error {
 	var timelineErr error
 	verdict.Timeline, timelineErr = writeTimeline(run.Violations[0], timeline)
 	printErr := a.print(verdict, func(p *page) {
+		if len(run.Plan) > 0 {
+			p.text("The plan:\n\n" + run.Steps() + "\n")
+		}
 		p.text(run.Story())
 		if timelineErr == nil {
 			p.linef("")

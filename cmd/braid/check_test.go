@@ -28,6 +28,9 @@ func TestCheckJudgesWithoutADatabase(t *testing.T) {
 	c.env = append(c.env, "BRAID_TEST_DATABASE_URL=host="+c.dir)
 	wantVerdict(t, c.run("check", savedTrace(t, "pass/gap")), 0, "Every guarantee holds")
 
+	wantVerdict(t, c.run("check", savedTrace(t, "pass/unrecorded-rescue")), 0, "Not checked: that each attempt had ended")
+	wantVerdict(t, c.run("check", savedTrace(t, "pass/gap"), "--json"), 0, "NoStarvation, routing")
+
 	swap := savedTrace(t, "fail/swap-in-a-lane")
 	wantVerdict(t, c.run("check", swap, "--timeline", "page.html"), 1, "LaneFIFO is violated")
 	page, err := os.ReadFile(filepath.Join(c.dir, "page.html"))

@@ -46,6 +46,9 @@ at the end.`,
 			if err != nil {
 				return err
 			}
+			if run.OK() && trace.Violates != "" && len(trace.History) > 0 && !harness.Repeatable(trace) {
+				run.Unchecked = append(run.Unchecked, "the violation in the file's own history, since this plan can go several ways; braid check judges that")
+			}
 			if out != "" {
 				err = run.Save(out)
 			}

@@ -3,6 +3,7 @@ package harness
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -31,7 +32,17 @@ type Oracle struct {
 	// piecemeal says that a transaction has enqueued since its commit began.
 	piecemeal bool
 	begun     model.TxID
-	err       error
+	// started and err belong to the step that is being finished.
+	started started
+	err     error
+}
+
+// started is a step, with what it read before it could wait for a lock.
+type started struct {
+	traces.Step
+	state  model.State
+	now    time.Time
+	picked []*held[*modelLease]
 }
 
 type modelLease struct {
@@ -101,8 +112,30 @@ func (o *Oracle) Jobs(states ...model.JobState) (numbers []int64) {
 // the harness's clock is the rotor. Do returns false if the step would wait for
 // an open transaction, and the oracle is then of no further use.
 func (o *Oracle) Do(s traces.Step, chosen []traces.Job) ([]traces.Op, bool) {
-	o.env.Rotor, o.err = map[model.JobID]int{}, nil
-	elapsed := int(o.env.Now.Sub(epoch).Seconds())
+	return o.finish(o.start(s), chosen)
+}
+
+// start begins the step's transaction, if that is still to do, and picks its leases.
+func (o *Oracle) start(s traces.Step) started {
+	if s.Tx != "" && o.txs[s.Tx] == nil {
+		o.begun++
+		o.txs[s.Tx] = &oracleTx{id: o.begun}
+		if cmp.Or(s.Isolation, "read committed") != "read committed" {
+			o.txs[s.Tx].snapshot = new(o.state)
+		}
+	}
+	begun := started{Step: s, state: o.state, now: o.env.Now}
+	if s.Tx == "" || !o.txs[s.Tx].ignores(s.Do) {
+		begun.picked = o.leases.pick(s)
+	}
+	return begun
+}
+
+// finish is the rest of Do. Other steps may have run since the start.
+func (o *Oracle) finish(begun started, chosen []traces.Job) ([]traces.Op, bool) {
+	s := begun.Step
+	o.started, o.env.Rotor, o.err = begun, map[model.JobID]int{}, nil
+	elapsed := int(begun.now.Sub(epoch).Seconds())
 	for id := range o.numbers {
 		o.env.Rotor[id] = elapsed
 	}
@@ -136,12 +169,12 @@ func (o *Oracle) do(s traces.Step) []traces.Op {
 		return o.inTx(s)
 	}
 	op, id := opFor(s), o.ids[s.Job]
-	if _, exists := o.state.Job(id); len(op.Jobs) == 1 && !exists {
-		return nil
+	if _, exists := o.state.Job(id); len(op.Jobs) == 1 && !exists && (id == 0 || id >= strangers) {
+		return nil // the job never had an id to name it by
 	}
 	switch s.Do {
 	case traces.Enqueue:
-		next, results, err := o.state.Enqueue(o.env, o.jobs(s)...)
+		next, results, err := o.state.Enqueue(o.producerEnv(nil), o.jobs(s)...)
 		op.Result, op.Jobs = o.take(next, err), enqueued(s, results)
 	case traces.Claim:
 		op.Jobs = o.claim(s)
@@ -222,12 +255,23 @@ func (o *Oracle) turnRing(action traces.Action) {
 	}
 }
 
+// producerEnv has a producer read settings from its snapshot, or else as its call starts.
+func (o *Oracle) producerEnv(snapshot *model.State) model.Env {
+	env := o.env
+	env.Snapshot = cmp.Or(snapshot, new(o.started.state))
+	return env
+}
+
 func (o *Oracle) jobs(s traces.Step) []model.Job {
+	now := o.env.Now
+	if s.SQL {
+		now = o.started.now // run_at is an argument
+	}
 	jobs := make([]model.Job, len(s.Jobs))
 	for i, j := range s.Jobs {
 		jobs[i] = model.Job{
 			ID: o.ids[j.Job], Queue: cmp.Or(j.Queue, s.Queue), Key: j.Key, Priority: j.Priority,
-			MaxAttempts: j.MaxAttempts, Timeout: seconds(j.Timeout), RunAt: o.env.Now.Add(seconds(j.Delay)),
+			MaxAttempts: j.MaxAttempts, Timeout: seconds(j.Timeout), RunAt: now.Add(seconds(j.Delay)),
 		}
 		if j.Unique != "" {
 			jobs[i].Unique = model.Unique{Fingerprint: jobs[i].Queue + "\x00" + j.Unique, UntilEnded: j.UntilEnded}
@@ -267,9 +311,9 @@ func (o *Oracle) claim(s traces.Step) (jobs []traces.Job) {
 
 func (o *Oracle) withLeases(s traces.Step) (jobs []traces.Job) {
 	if s.Do == traces.Complete {
-		return o.complete(o.leases.pick(s))
+		return o.complete(o.started.picked)
 	}
-	for _, h := range o.leases.pick(s) {
+	for _, h := range o.started.picked {
 		j := h.name
 		j.Refused = o.withLease(s, h.lease) != traces.OK
 		jobs = append(jobs, j)
@@ -300,6 +344,7 @@ func (o *Oracle) withLease(s traces.Step, l *modelLease) traces.Result {
 		}
 		l.token = &token
 	}
+	waited := o.env.Now.Sub(o.started.now) // a delay counts from the call
 	switch delay := seconds(s.Seconds); {
 	case s.Do == traces.Extend:
 		return o.take(o.state.Extend(o.env, l.place))
@@ -310,25 +355,17 @@ func (o *Oracle) withLease(s traces.Step, l *modelLease) traces.Result {
 		}
 		return result
 	case s.As == traces.AsRetry:
-		return o.take(o.state.Fail(o.env, l.place, delay))
+		return o.take(o.state.Fail(o.env, l.place, delay-waited))
 	case s.As == traces.AsSnooze:
-		return o.take(o.state.Snooze(o.env, l.place, delay))
+		return o.take(o.state.Snooze(o.env, l.place, delay-waited))
 	case s.As == traces.AsWait:
-		return o.take(o.state.Wait(o.env, l.place, max(delay, time.Second)))
+		return o.take(o.state.Wait(o.env, l.place, max(delay, time.Second)-waited))
 	}
 	return o.take(o.state.FailPermanently(o.env, l.place))
 }
 
 func (o *Oracle) inTx(s traces.Step) []traces.Op {
 	tx := o.txs[s.Tx]
-	if tx == nil {
-		o.begun++
-		tx = &oracleTx{id: o.begun}
-		if cmp.Or(s.Isolation, "read committed") != "read committed" {
-			tx.snapshot = new(o.state)
-		}
-		o.txs[s.Tx] = tx
-	}
 	switch {
 	case s.Do == traces.Commit:
 		delete(o.txs, s.Tx)
@@ -341,9 +378,7 @@ func (o *Oracle) inTx(s traces.Step) []traces.Op {
 		return []traces.Op{{Op: traces.Reserve, Result: o.take(o.state.Stamp(o.env, tx.id))}}
 	case s.Do == traces.Enqueue:
 		o.piecemeal = o.piecemeal || tx.reserved
-		env := o.env
-		env.Snapshot = tx.snapshot
-		next, results, err := o.state.EnqueueTx(env, tx.id, o.jobs(s)...)
+		next, results, err := o.state.EnqueueTx(o.producerEnv(tx.snapshot), tx.id, o.jobs(s)...)
 		op := traces.Op{Op: traces.Stage, Queue: s.Queue, Result: o.take(next, err), Jobs: enqueued(s, results)}
 		if err != nil {
 			return append([]traces.Op{op}, o.abort(s.Tx)...)
@@ -351,7 +386,7 @@ func (o *Oracle) inTx(s traces.Step) []traces.Op {
 		tx.stage(op)
 		return []traces.Op{op}
 	case s.Do == traces.Complete:
-		for _, h := range o.leases.pick(s) {
+		for _, h := range o.started.picked {
 			if o.take(o.state.CompleteTx(tx.id, h.lease.place)) != traces.OK {
 				return append([]traces.Op{tx.refusal(h.name, traces.Refused)}, o.abort(s.Tx)...)
 			}
@@ -410,4 +445,23 @@ func (o *Oracle) named(ids []model.JobID) (jobs []traces.Job) {
 		jobs = append(jobs, traces.Job{Job: o.numbers[id]})
 	}
 	return jobs
+}
+
+// clone returns an oracle on which to try one step.
+func (o *Oracle) clone() *Oracle {
+	c := *o
+	c.ids, c.numbers, c.txs = maps.Clone(o.ids), maps.Clone(o.numbers), maps.Clone(o.txs)
+	c.leases = newLeaseBook[*modelLease]() // a started step has picked its own
+	for name, tx := range c.txs {
+		c.txs[name] = new(*tx)
+	}
+	return &c
+}
+
+func (s started) clone() started {
+	s.picked = slices.Clone(s.picked)
+	for i, h := range s.picked {
+		s.picked[i] = &held[*modelLease]{h.name, new(*h.lease)}
+	}
+	return s
 }

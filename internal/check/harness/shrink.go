@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -22,20 +23,25 @@ func Repeatable(t *traces.Trace) bool {
 // chances is how often a plan that is not repeatable must pass to count as passing.
 const chances = 3
 
+// fail returns a failing run of a plan, or nil.
+func (h *Harness) fail(ctx context.Context, t *traces.Trace, deadline time.Time) *Run {
+	for i := 0; (i == 0 || i < chances && !Repeatable(t)) && time.Now().Before(deadline); i++ {
+		if run, err := h.Run(ctx, t); err == nil && !run.OK() {
+			return run
+		}
+	}
+	return nil
+}
+
 // Shrink returns a failing run of a part of the plan: given the time, one from
 // which no step or job can be dropped. It works on the steps themselves, and so
 // gets further than shrinking the draws, which shift when an early one changes.
 func (h *Harness) Shrink(ctx context.Context, failure *Run, limit time.Duration) *Run {
 	deadline := time.Now().Add(limit)
 	try := func(plan []traces.Step) bool {
-		t := &traces.Trace{Header: failure.Header, Plan: plan}
-		for i := 0; (i == 0 || i < chances && !Repeatable(t)) && time.Now().Before(deadline); i++ {
-			if run, err := h.Run(ctx, t); err == nil && !run.OK() {
-				failure = run
-				return true
-			}
-		}
-		return false
+		run := h.fail(ctx, &traces.Trace{Header: failure.Header, Plan: plan}, deadline)
+		failure = cmp.Or(run, failure)
+		return run != nil
 	}
 	for shrunk := true; shrunk; {
 		shrunk = false

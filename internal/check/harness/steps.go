@@ -17,6 +17,17 @@ type flight struct {
 	done chan struct{}
 	// after is the step of the same transaction that this one must follow.
 	after *flight
+	// excused says that the step may wait, and noted is when it was seen to.
+	excused bool
+	noted   int64
+}
+
+func (f *flight) noteWait(until int) {
+	note := traces.Op{Op: traces.Note, Until: until, Text: string(f.Do) + " waits for an open transaction"}
+	if !f.excused {
+		note.Result = traces.Deadlocked
+	}
+	f.record(note, f.noted, nil)
 }
 
 func (f *flight) landed() bool {
@@ -34,7 +45,6 @@ func (f *flight) landed() bool {
 func (r *run) stepByStep(ctx context.Context) {
 	var flights []*flight
 	seen := newView()
-	overlapped := false
 	for i, s := range r.plan {
 		f := &flight{call: call{run: r, Step: s, number: i + 1}, done: make(chan struct{})}
 		for _, earlier := range flights {
@@ -42,7 +52,7 @@ func (r *run) stepByStep(ctx context.Context) {
 				f.after = earlier
 			}
 		}
-		excused := r.mayWait(f, flights)
+		f.excused = r.mayWait(f, flights)
 		go func() {
 			defer close(f.done)
 			if f.after != nil {
@@ -50,18 +60,18 @@ func (r *run) stepByStep(ctx context.Context) {
 			}
 			r.do(ctx, f.call)
 		}()
-		flights = r.settle(ctx, append(flights, f))
-		if slices.Contains(flights, f) {
-			overlapped = true
-			note := traces.Op{Op: traces.Note, Text: string(s.Do) + " waits for an open transaction"}
-			if !excused {
-				note.Result = traces.Deadlocked
+		waited := flights
+		flights = r.settle(ctx, append(slices.Clone(flights), f))
+		f.noted = r.now()
+		for _, w := range waited {
+			if !slices.Contains(flights, w) {
+				w.noteWait(f.number)
 			}
-			f.record(note, r.now(), nil)
 		}
-		if !overlapped {
-			f.observe(ctx, seen)
-		}
+		f.observe(ctx, seen)
+	}
+	for _, f := range flights {
+		f.noteWait(len(r.plan) + 1)
 	}
 	for len(flights) > 0 && ctx.Err() == nil {
 		r.rollBack(ctx, func(tx *callerTx) bool {

@@ -1,0 +1,111 @@
+package harness
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/braid/braid/linearizability"
+	"github.com/braid/braid/model"
+	"github.com/braid/braid/traces"
+)
+
+// A difference ends a comparison with the model.
+type difference struct {
+	at              *record
+	what, endangers string
+	// undecided says that the model cannot tell what is right.
+	undecided bool
+}
+
+func differs(endangers, format string, args ...any) *difference {
+	return &difference{what: fmt.Sprintf(format, args...), endangers: endangers}
+}
+
+func undecided(at *record, why string) *difference {
+	return &difference{at: at, what: why, undecided: true}
+}
+
+func (f *follower) compareAnswers(before model.State, got, want []traces.Op) *difference {
+	if slices.EqualFunc(got, want, sameOp) {
+		return nil
+	}
+	return differs(f.endangeredByAnswers(before, got, want), "the engine answered [%s] and the model [%s]", list(got), list(want))
+}
+
+func (f *follower) checkModel() *difference {
+	err := f.oracle.state.Check()
+	if err == nil {
+		return nil
+	}
+	guarantee, _, _ := strings.Cut(err.Error(), ":")
+	return differs(guarantee, "the engine and the model agree on a state that breaks %s", strings.ReplaceAll(err.Error(), "\n", "; "))
+}
+
+func sameOp(a, b traces.Op) bool {
+	if a.Op == traces.Rescue {
+		// The order across queues is arbitrary, and that within a lane shows in later claims.
+		byNumber := func(a, b traces.Job) int { return cmp.Compare(a.Job, b.Job) }
+		a.Jobs, b.Jobs = slices.SortedFunc(slices.Values(a.Jobs), byNumber), slices.SortedFunc(slices.Values(b.Jobs), byNumber)
+	}
+	return a.String() == b.String() && slices.Equal(a.Jobs, b.Jobs)
+}
+
+func list(ops []traces.Op) string {
+	texts := make([]string, len(ops))
+	for i, op := range ops {
+		texts[i] = op.String()
+	}
+	return strings.Join(texts, "; ")
+}
+
+func (f *follower) compareState() *difference {
+	state := f.oracle.state
+	for _, j := range state.Jobs() {
+		want := observed(traces.Job{Job: f.oracle.numbers[j.ID], Queue: j.Queue, State: string(j.State), Shard: j.Shard, Attempt: j.Attempt})
+		got, shown := f.jobs[want.Job]
+		if !shown && f.pruned && (j.State == model.Completed || j.State == model.Cancelled) {
+			continue
+		}
+		if !shown {
+			return differs(linearizability.NoLoss, "the engine has lost what the model has as %s", want)
+		}
+		if got != want {
+			return differs(endangeredByState(got, want), "the engine shows %s and the model %s", got, want)
+		}
+	}
+	for _, n := range slices.Sorted(maps.Keys(f.jobs)) {
+		if _, exists := state.Job(f.oracle.ids[n]); !exists {
+			return differs(linearizability.OneOutcome, "the engine shows %s, which the model does not have", f.jobs[n])
+		}
+	}
+	return f.compareLanes()
+}
+
+func (f *follower) compareLanes() *difference {
+	// The views show the places that would be given out now.
+	state, _ := f.oracle.state.PlaceAll()
+	lanes, heads := maps.Clone(f.lanes), map[model.Lane]int64{}
+	for _, e := range state.Entries() {
+		lanes[e.Lane] = f.lanes[e.Lane]
+		if !e.Claimed && !e.Ended && heads[e.Lane] == 0 {
+			heads[e.Lane] = e.Seq
+		}
+	}
+	var complaints []string
+	for lane, got := range lanes {
+		next := state.LastPlace(lane) + 1
+		head := cmp.Or(heads[lane], next)
+		if lane != model.ReleaseLane(lane.Queue) && (got.NextSeq != next || got.ClaimSeq != head) {
+			complaints = append(complaints, fmt.Sprintf(
+				"queue %q, priority %d, shard %d has next_seq %d and claim_seq %d in the engine, and %d and %d in the model",
+				lane.Queue, lane.Priority, lane.Shard, got.NextSeq, got.ClaimSeq, next, head))
+		}
+	}
+	if len(complaints) == 0 {
+		return nil
+	}
+	return differs(linearizability.LaneFIFO, "%s", slices.Min(complaints))
+}
