@@ -8,8 +8,13 @@ import (
 	"github.com/braid/braid/traces"
 )
 
-// lookEvery is longer than the engine waits for a lock that it means to skip.
-const lookEvery = 75 * time.Millisecond
+const (
+	lookEvery = 75 * time.Millisecond
+	// outwaited is longer than maintenance waits for a lock that it means to skip.
+	outwaited = 2 * time.Second
+)
+
+var maintenance = []traces.Action{traces.Maintain, traces.Rescue, traces.Promote, traces.Rotate, traces.Prune, traces.PruneCheck, traces.PruneTruncate}
 
 // A flight is a step that has been started.
 type flight struct {
@@ -103,9 +108,13 @@ func (r *run) settle(ctx context.Context, flights []*flight) []*flight {
 	for {
 		active := 0
 		var oldest *flight
+		var atLeast time.Duration
 		for _, f := range flights {
 			if !f.landed() && (f.after == nil || f.after.landed()) {
 				active, oldest = active+1, f
+				if slices.Contains(maintenance, f.Do) {
+					atLeast = outwaited
+				}
 			}
 		}
 		before := len(flights)
@@ -118,16 +127,16 @@ func (r *run) settle(ctx context.Context, flights []*flight) []*flight {
 		select {
 		case <-oldest.done:
 		case <-time.After(lookEvery):
-			if r.waitingBackends(ctx) >= active && !slices.ContainsFunc(flights, (*flight).landed) {
+			if r.waitingBackends(ctx, atLeast) >= active && !slices.ContainsFunc(flights, (*flight).landed) {
 				return flights
 			}
 		}
 	}
 }
 
-// waitingBackends counts the sessions that wait, directly or not, for a
+// waitingBackends counts the sessions that have waited so long, directly or not, for a
 // transaction that the plan holds open and idle, or has prepared.
-func (r *run) waitingBackends(ctx context.Context) (n int) {
+func (r *run) waitingBackends(ctx context.Context, atLeast time.Duration) (n int) {
 	if !r.anyTx(func(*callerTx) bool { return true }) {
 		return 0
 	}
@@ -138,7 +147,7 @@ func (r *run) waitingBackends(ctx context.Context) (n int) {
 	}
 	r.mu.Unlock()
 	// An error counts as none, and the step then meets its time limit.
-	_ = r.pool.QueryRow(ctx, waitingQuery, pids).Scan(&n)
+	_ = r.pool.QueryRow(ctx, waitingQuery, pids, atLeast).Scan(&n)
 	return n
 }
 
@@ -152,4 +161,5 @@ WITH RECURSIVE sessions AS MATERIALIZED (
   UNION
   SELECT s.pid, true FROM sessions s JOIN waiting w ON w.pid = ANY (s.blockers)
 )
-SELECT count(*) FROM waiting WHERE waits`
+SELECT count(*) FROM waiting
+WHERE waits AND pid IN (SELECT pid FROM pg_locks WHERE waitstart <= clock_timestamp() - $2::interval)`
