@@ -45,8 +45,9 @@ func enqueueOf(job int64) traces.Step {
 
 func wantInOrder(t *testing.T, text string, parts ...string) {
 	t.Helper()
-	rest, found := text, false
+	rest := text
 	for _, part := range parts {
+		var found bool
 		if _, rest, found = strings.Cut(rest, part); !found {
 			t.Fatalf("%q is missing or out of order in:\n%s", part, text)
 		}

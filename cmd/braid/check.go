@@ -112,7 +112,8 @@ func (a *app) printVerdict(run *harness.Run, timeline string) error {
 	verdict.Timeline, timelineErr = writeTimeline(run.Violations[0], timeline)
 	printErr := a.print(verdict, func(p *page) {
 		if len(run.Plan) > 0 {
-			p.text("The plan:\n\n" + run.Steps() + "\n")
+			p.text("The plan:\n\n" + run.Steps())
+			p.linef("")
 		}
 		p.text(run.Story())
 		if timelineErr == nil {

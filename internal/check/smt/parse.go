@@ -270,10 +270,10 @@ func (n *node) operands(op string) (flat []*node) {
 
 // title is the name that a formula ends in, such as that of an action under its quantifiers.
 func (n *node) title() string {
-	switch {
-	case n.op == "name":
+	switch n.op {
+	case "name":
 		return n.names[0]
-	case n.op == `\E` || n.op == `/\`:
+	case `\E`, `/\`:
 		return n.args[len(n.args)-1].title()
 	}
 	return fmt.Sprint("the formula at line ", n.line)
