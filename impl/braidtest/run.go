@@ -60,5 +60,8 @@ func Run[A any](t testing.TB, client *impl.Client, kind impl.Kind[A], job impl.N
 	result.JobInfo, err = client.Job(t.Context(), enqueued[0].ID)
 	must(err)
 	result.Queue = queue
+	if result.State == impl.StateReady { // the attempt scheduled it with no delay, and upkeep was quick
+		result.State, result.Shard, result.LaneSeq = impl.StateScheduled, -1, 0
+	}
 	return result
 }

@@ -89,16 +89,16 @@ func (s *Steps) reclaimSlot(ctx context.Context, slot int) (store.SlotState, err
 // carryAndSeal rests after each step for as long as it took, which leaves claims half of the time or more.
 func (s *Steps) carryAndSeal(ctx context.Context, slot, to int) (store.SlotState, error) {
 	until := time.Now().Add(maxCarrying)
-	for after, blocked := int64(0), false; time.Now().Before(until); {
+	for after := int64(0); time.Now().Before(until); {
 		began := time.Now()
-		var err error
-		if after, blocked, err = s.store.Carry(ctx, slot, to, after, s.gate.get()); err != nil {
+		next, blocked, err := s.store.Carry(ctx, slot, to, after, s.gate.get())
+		if err != nil {
 			return "", err
 		}
 		if s.gate.record(blocked); blocked {
 			return store.SlotBlocked, nil
 		}
-		if after == 0 {
+		if after = next; after == 0 {
 			return s.store.Seal(ctx, slot)
 		}
 		sleep(ctx, time.Since(began), nil)

@@ -72,7 +72,7 @@ BEGIN
   d.lane_seq := CASE WHEN braid.lane_priority(j.lane) > 0 THEN p_lane_seq END;
   d.state := j.state;
   d.attempt := j.attempt;
-  d.options := braid.options_of(j.job);
+  d.options := braid.options_of(j.job) || jsonb_build_object('max_attempts', (j.job).max_attempts);
   d.run_at := j.run_at;
   d.ended_at := j.ended_at;
   RETURN d;
