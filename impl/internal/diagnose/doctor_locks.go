@@ -47,7 +47,9 @@ func (d *doctor) checkSnapshots() {
 	for _, s := range d.lastingSnapshots() {
 		holder := s.Holder
 		remedy := "Start the standby or subscriber that uses the replication slot, or if it is gone for good, drop that slot."
-		if s.PID != 0 {
+		if prepared := (store.LockHolder{}); holder == describeHolder(prepared) {
+			remedy = endHolder(prepared)
+		} else if s.PID != 0 {
 			holder += ", in " + describeBackend(s.PID, s.Application, s.Activity)
 			remedy = fmt.Sprintf("The space returns when it ends. If it is no backup, end it, if need be with `%s`.", store.TerminateStatement(s.PID))
 			if s.OnStandby {

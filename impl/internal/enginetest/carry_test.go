@@ -29,6 +29,22 @@ func TestSafePruneKeepsNoFinishedJobsForAPausedQueue(t *testing.T) {
 	f.wantClaim(counting(1, turns*trickle)...)
 }
 
+// A paused queue's backlog has filled all but the current slot, which is the smallest.
+func TestSafePruneReclaimsASmallSlotBesideLargeBacklogs(t *testing.T) {
+	f := stillFixture(t)
+	for turn := range 3 {
+		f.enqueue(separatePacks(1+100*turn, 100+100*turn)...)
+		f.rotate()
+	}
+	f.passThrough()
+	for range 3 {
+		f.passTime(keptFor)
+		f.maintain()
+	}
+	wantEqual(f, "finished jobs that are kept", queryOne[int](f, `SELECT count(*) FROM braid.jobs WHERE queue = 'other'`), 0)
+	f.wantClaim(counting(1, 300)...)
+}
+
 // A backlog is carried once, in steps of a bounded size, and not again at each turn of the ring.
 func TestSafePruneCarriesABacklogOnceInSmallSteps(t *testing.T) {
 	f := stillFixture(t)

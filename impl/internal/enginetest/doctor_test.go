@@ -188,6 +188,22 @@ func TestDoctorFindsWhatPinsASlot(t *testing.T) {
 		f.inspectDoctor("slot_locked").saying("Slot 0", "an old snapshot", `application "web"`,
 			fmt.Sprintf("pg_terminate_backend(%d)", reader.Conn().PgConn().PID()))
 	})
+	t.Run("a prepared transaction, which makes every snapshot look old", func(t *testing.T) {
+		f := stillFixture(t)
+		f.passThrough()
+		f.rotate()
+		writer := f.begin(pgx.ReadCommitted)
+		f.execIn(writer, `SELECT pg_current_xact_id()`)
+		f.prepare(writer)
+		wantEqual(f, "the seal", queryOne[string](f, `SELECT braid.seal(0)`), "sealed")
+		f.passTime(time.Minute)
+		findings, err := f.Doctor(f.ctx)
+		f.must(err)
+		// Other tests' transactions on this server may be named too.
+		if text := fmt.Sprint(findings); !strings.Contains(text, "held by a prepared transaction") || !strings.Contains(text, "pg_prepared_xacts") {
+			t.Errorf("the findings are %s", text)
+		}
+	})
 	t.Run("but not a paused backlog, which needs its space", func(t *testing.T) {
 		f := stillFixture(t)
 		f.enqueue(numberedRange(1, 6000, "")...)

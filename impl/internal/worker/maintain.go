@@ -27,7 +27,8 @@ func (s *Steps) Maintain(ctx context.Context) (Maintenance, error) {
 		return m, err
 	}
 	_, err := s.advance(ctx, &m)
-	return m, errors.Join(err, s.reclaim(ctx, &m))
+	_, reclaimErr := s.reclaim(ctx, &m)
+	return m, errors.Join(err, reclaimErr)
 }
 
 func (s *Steps) Rescue(ctx context.Context) ([]int64, error) {

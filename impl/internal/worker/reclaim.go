@@ -16,7 +16,7 @@ const (
 	triesAfterSeal, pauseAfterSeal = 5, 10 * time.Millisecond
 
 	minGatePatience, maxGatePatience = 25 * time.Millisecond, time.Second
-	missesPerDoubling                = 8
+	missesPerDoubling                = 4
 )
 
 // gatePatience is how long to wait for the gate, with claims queued behind. It grows where
@@ -24,32 +24,33 @@ const (
 type gatePatience struct{ misses atomic.Int32 }
 
 func (g *gatePatience) get() time.Duration {
-	return min(minGatePatience<<min(g.misses.Load()/missesPerDoubling, 8), maxGatePatience)
+	return min(minGatePatience<<min(max(g.misses.Load(), 0)/missesPerDoubling, 8), maxGatePatience)
 }
 
 func (g *gatePatience) record(missed bool) {
-	if missed {
+	if missed && g.get() < maxGatePatience {
 		g.misses.Add(1)
-	} else {
-		g.misses.Store(0)
+	} else if !missed && g.misses.Load() > 0 {
+		g.misses.Add(-1)
 	}
 }
 
-// reclaim frees the space of what has ended. A slot is left alone until all its packs have places.
-func (s *Steps) reclaim(ctx context.Context, m *Maintenance) (err error) {
+// reclaim frees the space of what has ended, and says whether a slot waits for a snapshot.
+// A slot is left alone until all its packs have places.
+func (s *Steps) reclaim(ctx context.Context, m *Maintenance) (inSnapshot bool, err error) {
 	if err := s.store.PlaceAll(ctx); err != nil {
-		return err
+		return false, err
 	}
 	if err := s.store.AdoptStrays(ctx); err != nil {
-		return err
+		return false, err
 	}
 	if m.Rotated, err = s.store.Rotate(ctx); err != nil {
-		return err
+		return false, err
 	}
 	for slot := range ringSlots {
 		state, err := s.reclaimSlot(ctx, slot)
 		if err != nil {
-			return err
+			return false, err
 		}
 		switch state {
 		case store.SlotPruned:
@@ -58,9 +59,10 @@ func (s *Steps) reclaim(ctx context.Context, m *Maintenance) (err error) {
 			m.PrunesBlocked++
 		case store.SlotKept, store.SlotSealed, store.SlotChanged:
 		}
+		inSnapshot = inSnapshot || state == store.SlotInSnapshot
 	}
 	s.telemetry.PrunesBlocked(ctx, m.PrunesBlocked)
-	return repeat(ctx, s.store.Tidy)
+	return inSnapshot, repeat(ctx, s.store.Tidy)
 }
 
 func (s *Steps) reclaimSlot(ctx context.Context, slot int) (store.SlotState, error) {

@@ -15,9 +15,9 @@ const (
 	minAdvancePause = 20 * time.Millisecond
 	minReclaimPause = 100 * time.Millisecond
 	maxReclaimPause = 5 * time.Second
-	// blockedReclaimPause is short because a dump that begins after a standby's last report is not yet known.
-	blockedReclaimPause = 500 * time.Millisecond
-	announceEvery       = 30 * time.Second
+	// snapshotPause is short because a dump that begins after a standby's last report is not yet known.
+	snapshotPause = 500 * time.Millisecond
+	announceEvery = 30 * time.Second
 )
 
 // keepAdvancing rescues and promotes, for every queue of the schema.
@@ -56,10 +56,9 @@ func (w *worker) keepReclaiming(ctx context.Context) {
 			if err != nil {
 				return err
 			}
-			var m Maintenance
-			err = w.steps.reclaim(ctx, &m)
-			if pause = min(max(keep/6, minReclaimPause), maxReclaimPause); m.PrunesBlocked > 0 {
-				pause = min(pause, blockedReclaimPause)
+			inSnapshot, err := w.steps.reclaim(ctx, &Maintenance{})
+			if pause = min(max(keep/6, minReclaimPause), maxReclaimPause); inSnapshot {
+				pause = min(pause, snapshotPause)
 			}
 			return err
 		})

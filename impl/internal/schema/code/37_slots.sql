@@ -44,25 +44,29 @@ BEGIN ATOMIC
 END;
 
 -- Moves writers to the smallest other slot that is not sealed, once the current one has served its time.
--- An idle ring stays as it is.
+-- An idle ring stays as it is. A larger slot will do only when backlogs have kept finished jobs here for three turns.
 -- Action: Rotate.  Locks: the survey lock, tried.
 CREATE OR REPLACE FUNCTION braid.rotate() RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   v_current   smallint;
   v_served_ms bigint;
+  v_keep_ms   numeric := extract(epoch FROM braid.keep_finished()) * 1000;
+  v_overdue   boolean;
   v_next      smallint;
 BEGIN
   IF NOT braid.try_survey_lock() THEN
     RETURN false;
   END IF;
   v_current := braid.current_slot();
-  v_served_ms := braid.rotation_mark(0) / 4 - pg_sequence_last_value('braid.ring') / 4;
-  IF abs(v_served_ms) < extract(epoch FROM braid.keep_finished()) * 1000 THEN
+  v_served_ms := abs(braid.rotation_mark(0) / 4 - pg_sequence_last_value('braid.ring') / 4);
+  IF v_served_ms < v_keep_ms THEN
     RETURN false;
   END IF;
+  v_overdue := v_served_ms >= 3 * v_keep_ms AND pg_relation_size(('braid.outcomes_' || v_current::text)::regclass) > 0;
   SELECT s.slot INTO v_next FROM braid.slot_sizes s
-  WHERE s.slot <> v_current AND NOT s.sealed AND s.pack_bytes < (SELECT c.pack_bytes FROM braid.slot_sizes c WHERE c.slot = v_current)
+  WHERE s.slot <> v_current AND NOT s.sealed
+    AND (v_overdue OR s.pack_bytes < (SELECT c.pack_bytes FROM braid.slot_sizes c WHERE c.slot = v_current))
   ORDER BY s.pack_bytes, (s.slot - v_current + 4) % 4 LIMIT 1;
   IF FOUND THEN
     PERFORM braid.mark_slots(), setval('braid.ring', braid.rotation_mark(v_next));

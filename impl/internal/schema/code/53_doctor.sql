@@ -44,12 +44,22 @@ END;
 
 -- The snapshots that keep sealed slots from being truncated, each with those slots. A standby always does for
 -- a while, since it reports its snapshots only every ten seconds, and prune waits longer for its newer ones.
+-- A long transaction that has written, in any database, makes every snapshot as old as itself, so it is named in their place.
 CREATE OR REPLACE FUNCTION braid.old_snapshots()
 RETURNS TABLE (holder text, pid integer, oldest text, on_standby boolean, application text, state text, slots integer[]) LANGUAGE sql
 BEGIN ATOMIC
+  WITH writers AS MATERIALIZED (
+    SELECT s.slot, w.* FROM braid.slots s, (
+      SELECT a.pid, a.application_name AS application, a.state, 'a transaction' AS holder, a.backend_xid AS oldest, false AS on_standby
+      FROM pg_stat_activity a
+      UNION ALL SELECT NULL, NULL, NULL, 'a prepared transaction', p.transaction, false FROM pg_prepared_xacts p) w
+    WHERE s.sealed_packs IS NOT NULL AND s.sealed_at < braid.now() - interval '30 seconds' AND age(w.oldest) > age(s.xmin))
   SELECT h.holder, coalesce(h.pid, 0), h.oldest::text, h.on_standby, coalesce(h.application, ''), coalesce(h.state, ''),
          array_agg(h.slot::integer ORDER BY h.slot)
-  FROM braid.snapshot_holders() h JOIN braid.slots s ON s.slot = h.slot
+  FROM (SELECT * FROM writers
+        UNION ALL
+        SELECT * FROM braid.snapshot_holders() h WHERE NOT EXISTS (SELECT FROM writers w WHERE w.oldest = h.oldest OR w.pid = h.pid)) h
+  JOIN braid.slots s ON s.slot = h.slot
   WHERE NOT h.on_standby
      OR s.sealed_at < braid.now() - CASE WHEN age(h.oldest) >= age(s.xmin) THEN interval '30 seconds' ELSE interval '5 minutes' END
   GROUP BY 1, 2, 3, 4, 5, 6 ORDER BY 1, 2;
