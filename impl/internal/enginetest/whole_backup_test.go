@@ -2,6 +2,7 @@ package enginetest
 
 import (
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -67,4 +68,40 @@ func TestWholeBackupATornCopySaysSo(t *testing.T) {
 	f.exec(`SELECT braid.accept_copy()`)
 	f.another().enqueue(numbered(1, ""))
 	f.wantClaim(1)
+}
+
+// sealedCopy is a copy whose snapshot saw slot 0 sealed, and which read some of its tables only after the TRUNCATE.
+func sealedCopy(t *testing.T, truncated string) *fixture {
+	f := stillFixture(t)
+	f.enqueue(numbered(1, ""))
+	f.complete(f.wantClaim(1)...)
+	f.rotate()
+	wantEqual(f, "the seal", queryOne[string](f, `SELECT braid.seal(0)`), "sealed")
+	f.exec(`TRUNCATE ` + truncated)
+	f.passTime(time.Second)
+	return f
+}
+
+// The copy's ring is read outside its snapshot, so the sealed slot may be the current one there.
+func TestWholeBackupThatHasASealAndNoSlotKeepsNewJobs(t *testing.T) {
+	f := sealedCopy(t, `braid.markers_0, braid.packs_0, braid.arrivals_0, braid.bookmarks_0, braid.ranges_0, braid.receipts_0, braid.outcomes_0`)
+	f.exec(`SELECT setval('braid.ring', braid.rotation_mark(0))`)
+	f.another().enqueue(numbered(2, ""))
+	f.another().maintain()
+	f.another().wantClaim(2)
+}
+
+func TestWholeBackupThatHasPartOfASealedSlotRunsNoJobAgain(t *testing.T) {
+	for _, table := range []string{"packs", "ranges", "outcomes"} {
+		t.Run("without "+table, func(t *testing.T) {
+			f := sealedCopy(t, "braid."+table+"_0")
+			_, err := f.another().Maintain(f.ctx)
+			f.wantCode(err, "XX001")
+			f.exec(`SELECT braid.accept_copy()`)
+			f.enqueue(numbered(2, ""))
+			f.passTime(leaseLength)
+			f.another().maintain()
+			f.wantClaim(2)
+		})
+	}
 }

@@ -12,8 +12,10 @@ func (s *Store) Rotate(ctx context.Context) (rotated bool, err error) {
 // SlotState is what a step of reclaiming found, or left.
 type SlotState string
 
-// The answers of braid.seal and braid.prune. With "" there is nothing more to do for now.
+// The answers of braid.carry, braid.seal and braid.prune. With "" there is nothing more to do for now.
 const (
+	SlotCarried    SlotState = "carried"
+	SlotPassed     SlotState = "passed"
 	SlotKept       SlotState = "kept"
 	SlotSealed     SlotState = "sealed"
 	SlotPruned     SlotState = "pruned"
@@ -30,10 +32,10 @@ func (s *Store) Survey(ctx context.Context, slot int) (sealed bool, carryTo *int
 }
 
 // Carry returns the pack after which to go on, or 0 at the end of the slot.
-func (s *Store) Carry(ctx context.Context, slot, to int, after int64, patience time.Duration) (next int64, blocked bool, err error) {
-	err = s.step(ctx, `SELECT coalesce(next, 0), blocked FROM braid.carry($1, $2, $3, $4)`,
-		[]any{slot, to, after, patience.Milliseconds()}, into(&next, &blocked))
-	return next, blocked, err
+func (s *Store) Carry(ctx context.Context, slot, to int, after int64, patience time.Duration) (next int64, state SlotState, err error) {
+	err = s.step(ctx, `SELECT coalesce(next, 0), coalesce(result, '') FROM braid.carry($1, $2, $3, $4)`,
+		[]any{slot, to, after, patience.Milliseconds()}, into(&next, &state))
+	return next, state, err
 }
 
 func (s *Store) Seal(ctx context.Context, slot int) (SlotState, error) {

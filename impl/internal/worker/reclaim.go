@@ -57,7 +57,7 @@ func (s *Steps) reclaim(ctx context.Context, m *Maintenance) (inSnapshot bool, e
 			m.Pruned++
 		case store.SlotBlocked, store.SlotInSnapshot, store.GateBusy:
 			m.PrunesBlocked++
-		case store.SlotKept, store.SlotSealed, store.SlotChanged:
+		case store.SlotCarried, store.SlotPassed, store.SlotKept, store.SlotSealed, store.SlotChanged:
 		}
 		inSnapshot = inSnapshot || state == store.SlotInSnapshot
 	}
@@ -88,22 +88,23 @@ func (s *Steps) reclaimSlot(ctx context.Context, slot int) (store.SlotState, err
 	}
 }
 
-// carryAndSeal rests after each step for as long as it took, which leaves claims half of the time or more.
+// carryAndSeal rests after each move for as long as it took, which leaves claims half of the time or more.
 func (s *Steps) carryAndSeal(ctx context.Context, slot, to int) (store.SlotState, error) {
-	until := time.Now().Add(maxCarrying)
-	for after := int64(0); time.Now().Before(until); {
+	for until := time.Now().Add(maxCarrying); time.Now().Before(until); {
 		began := time.Now()
-		next, blocked, err := s.store.Carry(ctx, slot, to, after, s.gate.get())
-		if err != nil {
-			return "", err
+		next, state, err := s.store.Carry(ctx, slot, to, s.carriedTo[slot].Load(), s.gate.get())
+		if state == store.GateBusy || state == store.SlotCarried {
+			s.gate.record(state == store.GateBusy)
 		}
-		if s.gate.record(blocked); blocked {
-			return store.SlotBlocked, nil
+		if err != nil || state == "" || state == store.GateBusy {
+			return state, err
 		}
-		if after = next; after == 0 {
+		if s.carriedTo[slot].Store(next); next == 0 {
 			return s.store.Seal(ctx, slot)
 		}
-		sleep(ctx, time.Since(began), nil)
+		if state == store.SlotCarried {
+			sleep(ctx, time.Since(began), nil)
+		}
 	}
 	return store.SlotKept, nil
 }

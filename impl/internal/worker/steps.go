@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/braid/braid/impl/internal/job"
@@ -22,6 +23,7 @@ type Steps struct {
 	store     *store.Store
 	telemetry *telemetry.Telemetry
 	gate      gatePatience
+	carriedTo [ringSlots]atomic.Int64 // where the next pass goes on
 }
 
 func NewSteps(s *store.Store, t *telemetry.Telemetry) *Steps { return &Steps{store: s, telemetry: t} }

@@ -52,7 +52,7 @@ func (c call) seal(ctx context.Context, slot int) error {
 		return err
 	}
 	for after := new(int64); after != nil; {
-		err := c.sqlStep(ctx, "SELECT CASE WHEN NOT blocked THEN next END FROM braid.carry($1, $2, $3, $4)", []any{slot, *to, *after, gatePatienceMS}, &after)
+		err := c.sqlStep(ctx, "SELECT CASE WHEN result <> 'gate' THEN next END FROM braid.carry($1, $2, $3, $4)", []any{slot, *to, *after, gatePatienceMS}, &after)
 		if err != nil {
 			return err
 		}

@@ -110,7 +110,7 @@ var All = []Fault{
 	}},
 	{"prune-without-recheck", "SafePrune", "tlc-SegmentedStorage.NoSecondCheck", []Edit{
 		{"slot_census", "IN SHARE MODE", "IN ACCESS SHARE MODE"},
-		{"prune", "IF braid.slot_census(p_slot) <> v_sealed THEN", "IF false THEN"},
+		{"prune", "IF FOUND OR braid.slot_census(p_slot) <> v_sealed THEN", "IF false THEN"},
 	}},
 	{"prune-forgets-next-seq", "SafePrune", "", []Edit{
 		{"seal", "published_floor = greatest(", "published_floor = least("},

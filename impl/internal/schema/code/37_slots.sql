@@ -18,12 +18,25 @@ END;
 
 SELECT braid.mark_slots();
 
--- The slots that a copy lacks, and needs: they were truncated after its snapshot, and were not sealed in it.
-CREATE OR REPLACE FUNCTION braid.torn_slots() RETURNS SETOF smallint LANGUAGE sql STABLE
-BEGIN ATOMIC
-  SELECT s.slot FROM braid.slots s
-  WHERE s.sealed_packs IS NULL AND NOT EXISTS (SELECT FROM braid.markers m WHERE m.slot = s.slot) ORDER BY s.slot;
-END;
+-- The slots that were truncated after a copy's snapshot, to its harm. Either the snapshot needed the slot, or the
+-- slot was sealed, and a tool that reads table by table has only some of it, so that jobs which had ended look unfinished.
+CREATE OR REPLACE FUNCTION braid.torn_slots() RETURNS SETOF smallint
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  s braid.slots;
+BEGIN
+  FOR s IN SELECT * FROM braid.slots ORDER BY slot LOOP
+    IF s.sealed_packs IS NULL THEN
+      RETURN QUERY SELECT s.slot WHERE NOT EXISTS (SELECT FROM braid.markers m WHERE m.slot = s.slot);
+    ELSIF s.sealed_packs > 0 THEN
+      RETURN QUERY
+      SELECT s.slot FROM (SELECT (SELECT p.enqueued_at <= s.sealed_at FROM braid.packs p WHERE p.slot = s.slot ORDER BY p.id LIMIT 1) AS packs,
+                                 EXISTS (SELECT FROM braid.ranges r WHERE r.slot = s.slot) AS ranges,
+                                 EXISTS (SELECT FROM braid.outcomes o WHERE o.slot = s.slot) AS outcomes) has
+      WHERE has.packs AND NOT (has.ranges AND has.outcomes) OR has.packs IS NULL AND has.ranges;
+    END IF;
+  END LOOP;
+END $$;
 
 -- Clients call this before their first use of a schema.
 -- Action: Restore.  Keeps: WholeBackup.
@@ -38,10 +51,22 @@ BEGIN
   RETURN true;
 END $$;
 
-CREATE OR REPLACE FUNCTION braid.accept_copy() RETURNS void LANGUAGE sql
-BEGIN ATOMIC
-  INSERT INTO braid.markers (slot) SELECT braid.torn_slots();
-END;
+-- What is left of a sealed slot had ended, and goes.
+CREATE OR REPLACE FUNCTION braid.accept_copy() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  s braid.slots;
+BEGIN
+  FOR s IN SELECT * FROM braid.slots WHERE slot IN (SELECT braid.torn_slots()) LOOP
+    IF s.sealed_packs IS NOT NULL THEN
+      DELETE FROM braid.packs p WHERE p.slot = s.slot AND p.enqueued_at <= s.sealed_at;
+      DELETE FROM braid.ranges r WHERE r.slot = s.slot;
+      DELETE FROM braid.receipts c WHERE c.slot = s.slot;
+    END IF;
+    UPDATE braid.slots SET sealed_packs = NULL WHERE slot = s.slot;
+    INSERT INTO braid.markers (slot) VALUES (s.slot) ON CONFLICT DO NOTHING;
+  END LOOP;
+END $$;
 
 -- Moves writers to the smallest other slot that is not sealed, once the current one has served its time.
 -- An idle ring stays as it is. A larger slot will do only when backlogs have kept finished jobs here for three turns.

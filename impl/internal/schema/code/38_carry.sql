@@ -109,11 +109,12 @@ BEGIN
 END $$;
 
 -- Carries the next few packs that must be kept, after p_after. It is an ordinary transaction, so every snapshot has
--- each pack once. Returns where to go on, or null at the end; or blocked, if it gave way.
+-- each pack once. next is where to go on, or null at the end. result is 'carried'; 'passed' if it found
+-- nothing to carry; 'gate' if it gave way; or null if the slot is not this call's to carry.
 -- Action: Carry.
 -- Locks:  the survey lock, tried; then the slot's lock and the gate, for p_patience_ms each, if there is something to carry.
 -- Why:    claims pause while the gate is closed, so a step is what can be moved in about ten milliseconds.
-CREATE OR REPLACE FUNCTION braid.carry(p_slot integer, p_to integer, p_after bigint, p_patience_ms integer, OUT next bigint, OUT blocked boolean)
+CREATE OR REPLACE FUNCTION braid.carry(p_slot integer, p_to integer, p_after bigint, p_patience_ms integer, OUT next bigint, OUT result text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   v_since   timestamptz := braid.now() - braid.keep_finished();
@@ -121,8 +122,7 @@ DECLARE
   v_cost_us bigint := 0;
   r         record;
 BEGIN
-  blocked := NOT braid.hold_resting(p_slot) OR (SELECT s.sealed FROM braid.slot_sizes s WHERE s.slot = p_to);
-  IF blocked THEN
+  IF NOT braid.hold_resting(p_slot) OR (SELECT s.sealed FROM braid.slot_sizes s WHERE s.slot = p_to) THEN
     RETURN;
   END IF;
   FOR r IN
@@ -136,6 +136,7 @@ BEGIN
     EXIT WHEN v_cost_us >= 10000;
   END LOOP;
 
+  result := CASE WHEN v_packs IS NULL THEN 'passed' ELSE 'carried' END;
   IF v_packs IS NOT NULL THEN
     PERFORM set_config('lock_timeout', p_patience_ms::text, true);
     PERFORM pg_advisory_xact_lock(braid.lock_space(), braid.slot_lock_number(p_slot));
@@ -144,5 +145,5 @@ BEGIN
     UPDATE braid.slots s SET carried_at = braid.now() WHERE s.slot = p_to AND (s.carried_at > v_since) IS NOT TRUE;
   END IF;
 EXCEPTION WHEN lock_not_available THEN
-  blocked := true;
+  result := 'gate';
 END $$;

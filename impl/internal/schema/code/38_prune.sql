@@ -94,7 +94,9 @@ BEGIN
   END IF;
 
   UPDATE braid.slots s SET sealed_packs = NULL WHERE s.slot = p_slot;
-  IF braid.slot_census(p_slot) <> v_sealed THEN
+  -- A copy may have the seal of a slot that was truncated before it was read. What is there now is new.
+  INSERT INTO braid.markers (slot) VALUES (p_slot) ON CONFLICT DO NOTHING;
+  IF FOUND OR braid.slot_census(p_slot) <> v_sealed THEN
     RETURN 'changed';
   END IF;
   v_obstacle := 'gate';
