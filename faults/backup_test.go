@@ -53,7 +53,6 @@ const (
 		WHERE locktype = 'relation' AND NOT granted AND usename = '` + appRole + "'"
 	// A truncated table gets a new file.
 	ringFiles = `SELECT array_agg(pg_relation_filenode(relid) ORDER BY relid)::text FROM pg_partition_tree('braid.packs')`
-	ringTurn  = "SELECT last_value FROM braid.ring"
 )
 
 func TestBackupRunsUnderLoadAndItsRestoreWorks(t *testing.T) {
@@ -62,20 +61,24 @@ func TestBackupRunsUnderLoadAndItsRestoreWorks(t *testing.T) {
 	s := r.site
 	var b *backup
 	var taken moment
-	r.inject(fault{"pg_dump held through several rotations", func(r *run) {
+	noWaits := func() {
+		if value[int](s, tableWaits) > 0 {
+			t.Fatal("SafePrune is violated: a session waits for a table behind the backup")
+		}
+	}
+	r.inject(fault{"pg_dump held through a turn of the ring", func(r *run) {
 		taken = r.around(func() {
 			b = s.startBackup()
 			s.awaitTrue("pg_dump to lock the ring", "SELECT ("+backupLocks+") > 0")
 		})
+		// The ring stops turning once every resting slot is sealed, and prune then tries each at every pass.
+		await(t, "prune to want every resting slot", func() bool {
+			noWaits()
+			return value[int](s, "SELECT count(sealed_packs) FROM braid.slots") == 3
+		})
 		for range 4 {
-			turn := value[int64](s, ringTurn)
-			await(t, "a rotation", func() bool {
-				if value[int](s, tableWaits) > 0 {
-					t.Fatal("SafePrune is violated: a session waits for a table behind the backup")
-				}
-				return value[int64](s, ringTurn) != turn
-			})
-			r.awaitProgress("a rotation during the backup")
+			r.awaitProgress("prune's tries during the backup")
+			noWaits()
 		}
 		if value[int](s, backupLocks) == 0 {
 			t.Fatal("pg_dump ended early, so the run did not test it")

@@ -127,7 +127,7 @@ func anIdleRingWritesNothing(t *testing.T, r ring) {
 	}
 	// Every write but one to a sequence takes a transaction id.
 	state := func() string {
-		return value[string](r.site, "SELECT concat_ws(' ', ("+ringFiles+"), ("+ringTurn+"), pg_snapshot_xmax(pg_current_snapshot()))")
+		return value[string](r.site, "SELECT concat_ws(' ', ("+ringFiles+"), (SELECT last_value FROM braid.ring), pg_snapshot_xmax(pg_current_snapshot()))")
 	}
 	churn(t, r.braid, 2)
 	enqueue(t, r.braid, "nobody serves it", 1)

@@ -160,8 +160,9 @@ func completeTx(p *planner, s step) ([]traces.Step, bool) {
 	tx := "t" + strconv.Itoa(p.txs)
 	switch s.action {
 	case "Initial":
-		p.jobs = 1
-		return steps(enqueue("", traces.NewJob{Job: 1}), claim)
+		// The second job keeps the pack unfinished, so that it is carried whatever becomes of the first.
+		p.jobs = 2
+		return steps(enqueue("", traces.NewJob{Job: 1}, traces.NewJob{Job: 2}), claim)
 	case "Begin":
 		p.txs++
 		return steps(traces.Step{Do: traces.Begin, Tx: "t" + strconv.Itoa(p.txs), Isolation: "repeatable read"})
@@ -173,7 +174,9 @@ func completeTx(p *planner, s step) ([]traces.Step, bool) {
 		return steps(traces.Step{Do: traces.Complete, Job: 1, Lease: 1, Tx: tx})
 	case "Commit", "Rollback":
 		return inTx(s.action, tx)
-	case "Carry", "Prune":
+	case "Prune":
+		return steps(traces.Step{Do: traces.Cancel, Job: 2}, traces.Step{Do: traces.Rotate}, traces.Step{Do: traces.Prune})
+	case "Carry":
 		// A slot is reclaimed only if something in it has ended.
 		p.jobs++
 		return steps(enqueue("", traces.NewJob{Job: p.jobs}), traces.Step{Do: traces.Cancel, Job: p.jobs},

@@ -108,6 +108,7 @@ BEGIN
                     WHERE pg_relation_size(name) > 0), '');
   PERFORM setval('harness.seconds', 0), setval('braid.pack_ids', 100, false), setval('braid.stamps', 1, false);
   PERFORM setval('braid.ring', braid.rotation_mark(0));
+  UPDATE braid.slots SET sealed_packs = NULL, sealed_at = NULL, carried_at = NULL;
 END $$`)
 	return err
 }

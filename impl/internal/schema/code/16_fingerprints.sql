@@ -126,7 +126,7 @@ BEGIN
   END IF;
   v_jobs := ARRAY(SELECT f.job_id FROM braid.fingerprints f WHERE f.job_id = ANY (v_jobs) AND NOT f.claimed);
   IF cardinality(v_jobs) > 0 THEN
-    FOR e IN SELECT * FROM braid.entries(p_lane, p_first, p_last) o WHERE o.job_id = ANY (v_jobs) LOOP
+    FOR e IN SELECT * FROM braid.open_entries(p_lane, p_first, p_last) o WHERE o.job_id = ANY (v_jobs) LOOP
       INSERT INTO braid.outcomes (lane, lane_seq, ended_at, outcome, slot) VALUES (p_lane, e.lane_seq, braid.now(), 'snoozed', e.slot);
       PERFORM braid.defer(e.job, '100 milliseconds', NULL);
     END LOOP;

@@ -79,7 +79,8 @@ BEGIN
   END IF;
   WITH replaced AS (DELETE FROM braid.key_books o WHERE o.queue_id = b.queue_id AND o.turn = b.turn)
   INSERT INTO braid.key_books (queue_id, turn, debt, held, server_start, next_xid, open_xids, jobs, keys)
-  VALUES (b.queue_id, b.turn + 1, b.debt, b.held, b.server_start, b.next_xid, b.open_xids, b.jobs, b.keys);
+  VALUES (b.queue_id, b.turn + 1, b.debt, b.held, CASE b.server_start WHEN pg_postmaster_start_time() THEN b.server_start END,
+          b.next_xid, b.open_xids, b.jobs, b.keys);
 END $$;
 
 -- A book that no longer lists some jobs.

@@ -55,7 +55,7 @@ END $$;
 
 -- The settings that decide what a claim may take, and under which lock.
 CREATE OR REPLACE FUNCTION braid.claim_mode(m braid.queue_meta) RETURNS boolean[] LANGUAGE sql IMMUTABLE
-RETURN ARRAY[m.paused IS TRUE, m.strict IS TRUE, m.rate_limit IS NOT NULL];
+RETURN ARRAY[m.paused IS TRUE, m.strict IS TRUE, m.rate_limit IS NOT NULL, m.move_on IS TRUE];
 
 -- The row type of a run. Of its size entries the worker does not get passed, of which packed were parked as whole packs.
 -- some_ended says that entries past the lane's cursor have ended. stop says why the run is no longer: the lane is
@@ -88,7 +88,7 @@ BEGIN
          (SELECT braid.claim_mode(m) FROM braid.queue_meta m WHERE m.queue = c.queue)
   INTO v_cursor, run.size, run.passed, run.packed, run.bytes, run.has_unique, run.some_ended, v_shards, v_mode
   FROM braid.lane_cursors c WHERE c.lane = p_lane;
-  IF coalesce(v_mode, '{f,f,f}') <> p_mode THEN
+  IF coalesce(v_mode, '{f,f,f,f}') <> p_mode THEN
     run.stop := 'changed';
     RETURN run;
   END IF;

@@ -30,7 +30,7 @@ BEGIN
       RETURN QUERY SELECT s.slot WHERE NOT EXISTS (SELECT FROM braid.markers m WHERE m.slot = s.slot);
     ELSIF s.sealed_packs > 0 THEN
       RETURN QUERY
-      SELECT s.slot FROM (SELECT (SELECT p.enqueued_at <= s.sealed_at FROM braid.packs p WHERE p.slot = s.slot ORDER BY p.id LIMIT 1) AS packs,
+      SELECT s.slot FROM (SELECT (SELECT p.enqueued_at < s.sealed_at FROM braid.packs p WHERE p.slot = s.slot ORDER BY p.id LIMIT 1) AS packs,
                                  EXISTS (SELECT FROM braid.ranges r WHERE r.slot = s.slot) AS ranges,
                                  EXISTS (SELECT FROM braid.outcomes o WHERE o.slot = s.slot) AS outcomes) has
       WHERE has.packs AND NOT (has.ranges AND has.outcomes) OR has.packs IS NULL AND has.ranges;
@@ -59,7 +59,7 @@ DECLARE
 BEGIN
   FOR s IN SELECT * FROM braid.slots WHERE slot IN (SELECT braid.torn_slots()) LOOP
     IF s.sealed_packs IS NOT NULL THEN
-      DELETE FROM braid.packs p WHERE p.slot = s.slot AND p.enqueued_at <= s.sealed_at;
+      DELETE FROM braid.packs p WHERE p.slot = s.slot AND p.enqueued_at < s.sealed_at;
       DELETE FROM braid.ranges r WHERE r.slot = s.slot;
       DELETE FROM braid.receipts c WHERE c.slot = s.slot;
     END IF;
