@@ -66,6 +66,26 @@ func TestSafePruneCarriesABacklogOnceInSmallSteps(t *testing.T) {
 	f.wantClaim(counting(1, backlog)...)
 }
 
+// Claims pause for each step, so a step must not read the rest of its slot.
+func TestSafePruneCarriesAPackAtACostThatDoesNotGrowWithTheSlot(t *testing.T) {
+	t.Parallel()
+	rowsPerPack := func(backlog int) int64 {
+		f := newFixture(t).alone()
+		f.stopClock()
+		f.enqueue(separatePacks(1, backlog)...)
+		f.placeAll("q")
+		f.enqueue(impl.Kind[[]byte]{Name: "k", Queue: "other"}.New(make([]byte, 700_000)))
+		f.complete(f.claimFrom("other", 1)...)
+		f.rotate()
+		return f.rowsRead(func() {
+			f.eventually("the slot is pruned", func() bool { return f.maintain().Pruned == 1 })
+		}) / int64(backlog)
+	}
+	if small, large := rowsPerPack(600), rowsPerPack(4000); large > small*3/2 {
+		t.Errorf("each pack cost %d rows in a small slot, and %d in a large one", small, large)
+	}
+}
+
 // One claim took many packs, of which a few are still running when the slot is reclaimed.
 func TestSafePruneCutsAReceiptAndKeepsEachPiece(t *testing.T) {
 	f := stillFixture(t)

@@ -26,14 +26,13 @@ BEGIN
         GROUP BY g.queue_id) q;
 END $$;
 
--- Where a slot's backlog goes: to the slot that has an older one, or to an empty one. In the current slot
+-- Where a slot's backlog goes: to the slot that the last one went to, or to an empty one. In the current slot
 -- it would be carried again at every turn of the ring.
 CREATE OR REPLACE FUNCTION braid.backlog_slot(p_slot integer, p_current integer) RETURNS smallint LANGUAGE sql
 BEGIN ATOMIC
-  SELECT s.slot FROM braid.slot_sizes s, LATERAL (SELECT min(g.pack) AS pack FROM braid.ranges g WHERE g.slot = s.slot) oldest
-  WHERE s.slot NOT IN (p_slot, p_current) AND NOT s.sealed
-    AND (s.pack_bytes = 0 OR oldest.pack < (SELECT min(g.pack) FROM braid.ranges g WHERE g.slot = p_slot))
-  ORDER BY oldest.pack NULLS LAST, s.slot LIMIT 1;
+  SELECT z.slot FROM braid.slot_sizes z LEFT JOIN braid.slots s ON s.slot = z.slot
+  WHERE z.slot NOT IN (p_slot, p_current) AND NOT z.sealed AND (z.pack_bytes = 0 OR s.carried_at IS NOT NULL)
+  ORDER BY s.carried_at DESC NULLS LAST, z.slot LIMIT 1;
 END;
 
 -- Says what to do with a slot, at a cost that does not grow with it: nothing, if carry_to is null and it is not sealed.
@@ -83,7 +82,8 @@ BEGIN
   WHERE e.slot = p_slot AND e.job_id = ANY (ARRAY(SELECT unnest(m.job_ids) FROM moved m)) AND (e.pack = ANY (p_packs)) IS TRUE;
 
   FOR r IN
-    WITH moved AS (UPDATE braid.ranges g SET slot = p_to WHERE g.slot = p_slot AND g.pack = ANY (p_packs) RETURNING g.*)
+    -- With the bare slot, the planner would read all of the primary key, which ends in it.
+    WITH moved AS (UPDATE braid.ranges g SET slot = p_to WHERE g.slot + 0 = p_slot AND g.pack = ANY (p_packs) RETURNING g.*)
     SELECT * FROM moved m
     WHERE EXISTS (SELECT FROM braid.receipts c WHERE c.slot = p_slot AND c.lane = m.lane AND c.last_seq >= m.first_seq OFFSET 0)
        OR EXISTS (SELECT FROM braid.outcomes o WHERE o.slot = p_slot AND o.lane = m.lane AND o.lane_seq BETWEEN m.first_seq AND m.last_seq OFFSET 0)
@@ -115,7 +115,7 @@ END $$;
 -- Locks:  the survey lock, tried; then the slot's lock and the gate, for p_patience_ms each, if there is something to carry.
 -- Why:    claims pause while the gate is closed, so a step is what can be moved in about ten milliseconds.
 CREATE OR REPLACE FUNCTION braid.carry(p_slot integer, p_to integer, p_after bigint, p_patience_ms integer, OUT next bigint, OUT result text)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_sort = off AS $$
 DECLARE
   v_since   timestamptz := braid.now() - braid.keep_finished();
   v_packs   bigint[];
@@ -142,7 +142,8 @@ BEGIN
     PERFORM pg_advisory_xact_lock(braid.lock_space(), braid.slot_lock_number(p_slot));
     PERFORM braid.close_gate(p_patience_ms);
     PERFORM braid.move_packs(p_slot, p_to, v_packs);
-    UPDATE braid.slots s SET carried_at = braid.now() WHERE s.slot = p_to AND (s.carried_at > v_since) IS NOT TRUE;
+    UPDATE braid.slots s SET carried_at = braid.now()
+    WHERE s.slot = p_to AND p_to <> braid.current_slot() AND (s.carried_at > v_since) IS NOT TRUE;
   END IF;
 EXCEPTION WHEN lock_not_available THEN
   result := 'gate';

@@ -15,7 +15,7 @@ END $$;
 -- and holds up no claim. The lanes' floors are raised now, so that a snapshot which sees the seal needs nothing of the slot.
 -- Action: Seal.
 CREATE OR REPLACE FUNCTION braid.seal(p_slot integer) RETURNS text
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_sort = off AS $$
 DECLARE
   v_since timestamptz := braid.now() - braid.keep_finished();
   v_packs bigint;
@@ -37,7 +37,7 @@ BEGIN
       claimed_floor = greatest(l.claimed_floor, (SELECT max(c.last_seq) FROM braid.receipts c WHERE c.slot = p_slot AND c.lane = l.lane))
   WHERE l.lane = ANY (ARRAY(SELECT braid.lanes_in_slot(p_slot)));
   PERFORM braid.mark_slots(), braid.note_attempts(p_slot);
-  UPDATE braid.slots s SET sealed_packs = v_packs, sealed_at = braid.now() WHERE s.slot = p_slot;
+  UPDATE braid.slots s SET sealed_packs = v_packs, carried_at = NULL, sealed_at = braid.now() WHERE s.slot = p_slot;
   RETURN 'sealed';
 EXCEPTION WHEN lock_not_available THEN
   RETURN 'blocked';

@@ -5,7 +5,7 @@
 CREATE TABLE braid.slots (
   slot         smallint PRIMARY KEY,
   sealed_packs bigint,     -- how many it had when it was sealed, or null
-  carried_at   timestamptz -- when packs were last carried into it
+  carried_at   timestamptz -- when a backlog was last carried into it
 );
 
 -- One row in each slot, written again after each TRUNCATE, and so missing from an older snapshot.
