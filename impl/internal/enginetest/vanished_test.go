@@ -6,7 +6,6 @@ import (
 	"net"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -57,6 +56,10 @@ func (f *fixture) vanishInAClaim(mode pgx.QueryExecMode, withheld int32) {
 	})
 }
 
+func (f *fixture) shortenStallLimit() {
+	f.exec(`CREATE OR REPLACE FUNCTION braid.stall_limit() RETURNS interval LANGUAGE sql STABLE RETURN interval '2 seconds'`)
+}
+
 // A client vanishes after its claim's statement has arrived, and before its COMMIT has.
 func TestAVanishedClaimersLocksAreFreed(t *testing.T) {
 	t.Parallel()
@@ -80,7 +83,7 @@ func TestAVanishedClaimersLocksAreFreed(t *testing.T) {
 			f.maintain()
 			f.wantClaim()
 
-			f.passTime(time.Minute)
+			f.shortenStallLimit()
 			f.work(eager, numberKind.Handle(succeed))
 			wantEqual(f, "attempts", f.awaitState(id, impl.StateCompleted).Attempt, 1)
 			f.must(application.Commit(f.ctx))
@@ -95,7 +98,9 @@ func TestMaintainFreesAVanishedClaimersLocks(t *testing.T) {
 	f.stopClock()
 	f.enqueue(numbered(1, ""))
 	f.vanishInAClaim(pgx.QueryExecModeCacheDescribe, 6)
-	f.passTime(time.Minute)
-	f.maintain()
-	f.eventually("the job can be claimed", func() bool { return len(f.claim(1)) == 1 })
+	f.shortenStallLimit()
+	f.eventually("the job can be claimed", func() bool {
+		f.maintain()
+		return len(f.claim(1)) == 1
+	})
 }

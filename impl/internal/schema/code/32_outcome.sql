@@ -103,6 +103,13 @@ BEGIN
   IF v_tokens IS NOT NULL THEN
     PERFORM braid.void_callback(token) FROM unnest(v_tokens) token;
   END IF;
+  -- A lost attempt may have taken a token while its end was not yet committed. A report that came twice keeps its own.
+  IF coalesce(cardinality(v_seqs), 0) < cardinality(p_verdicts) THEN
+    PERFORM braid.void_callback(c.token)
+    FROM unnest(p_lanes, p_firsts, p_lasts) l(lane, first_seq, last_seq),
+         LATERAL (SELECT * FROM braid.callbacks c WHERE c.lane = l.lane AND c.lane_seq BETWEEN l.first_seq AND l.last_seq OFFSET 0) c
+    WHERE NOT EXISTS (SELECT FROM braid.deferred_jobs d WHERE d.id = c.job_id AND d.callback = c.token OFFSET 0);
+  END IF;
   IF v_dead IS NOT NULL THEN
     PERFORM braid.bury(v_dead);
   END IF;
