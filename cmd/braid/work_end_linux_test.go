@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -65,6 +66,9 @@ func TestWhatACommandLeftRunningEndsWithTheWorker(t *testing.T) {
 func TestHangUpAndQuitAreGraceful(t *testing.T) {
 	t.Parallel()
 	c := newCLI(t)
+	if signal.Ignored(syscall.SIGHUP) { // under nohup; a child inherits that, but not a handler
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	}
 	for _, signal := range []syscall.Signal{syscall.SIGHUP, syscall.SIGQUIT} {
 		id := c.enqueue("q", "k")
 		p := c.start("work", "q", "--", "sh", "-c", held)
