@@ -133,7 +133,8 @@ BEGIN
   FROM braid.leased_entries(p_lanes, p_firsts, p_lasts, p_receipts, p_tokens) l,
        braid.open_entries(l.lane, l.lane_seq, l.lane_seq) e, braid.limits_of(l.lane, l.lane_seq, e.queue, e.options ->> 'kind') k
   ORDER BY l.lane, l.lane_seq
-  ON CONFLICT ON CONSTRAINT leases_pkey DO UPDATE SET expires_at = EXCLUDED.expires_at;
+  -- A call that waited for a row may come after one that read the clock later.
+  ON CONFLICT ON CONSTRAINT leases_pkey DO UPDATE SET expires_at = greatest(leases.expires_at, EXCLUDED.expires_at);
 
   -- A later statement, to see a rescue that the insert waited for.
   RETURN QUERY
