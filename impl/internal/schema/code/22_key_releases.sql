@@ -13,11 +13,17 @@ BEGIN ATOMIC
     OFFSET 0) r;
 END;
 
+CREATE OR REPLACE FUNCTION braid.moves_on(p_queue text) RETURNS boolean LANGUAGE sql STABLE
+RETURN EXISTS (SELECT FROM braid.queue_meta m WHERE m.queue = p_queue AND m.move_on);
+
 -- Takes a queue's pending releases, and moves its book's mark past them.
+-- One for job 0 stands for all that are dead now, if the queue still moves on.
 -- Why: the mark is of the snapshot that found them. It stops at this transaction's id,
 --      since a higher one may be given out again after a crash.
 CREATE OR REPLACE FUNCTION braid.take_releases(INOUT book braid.key_books, OUT keys bytea[], OUT jobs bigint[])
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  v_queue text;
 BEGIN
   WITH taken AS (
     DELETE FROM braid.key_releases r WHERE r.ctid = ANY (ARRAY(SELECT p.at FROM braid.pending_releases(book.queue_id) p))
@@ -25,6 +31,11 @@ BEGIN
   SELECT array_agg(t.key), array_agg(t.job_id), pg_postmaster_start_time(),
          least(pg_snapshot_xmax(pg_current_snapshot()), pg_current_xact_id()), ARRAY(SELECT pg_snapshot_xip(pg_current_snapshot()))
   INTO keys, jobs, book.server_start, book.next_xid, book.open_xids FROM taken t;
+  IF 0 = ANY (jobs) THEN
+    v_queue := (SELECT l.queue FROM braid.lanes l WHERE l.lane BETWEEN book.queue_id AND book.queue_id + 511 LIMIT 1);
+    SELECT keys || array_agg((d.job).key), jobs || array_agg(d.id) INTO keys, jobs FROM braid.dlq_entries d
+    WHERE d.queue = v_queue AND (d.job).key IS NOT NULL AND braid.moves_on(v_queue);
+  END IF;
 END $$;
 
 -- The queues that have pending releases, found by a step from each book to the next.
@@ -60,6 +71,8 @@ BEGIN
     WHERE d.queue = NEW.queue AND (d.job).key IS NOT NULL AND EXISTS (SELECT FROM braid.key_book(braid.queue_id(NEW.queue)))
     FOR KEY SHARE -- or it could be redriven, and running, when its release arrives
     ON CONFLICT DO NOTHING;
+    -- For those that die before this commits, or that its snapshot misses. See take_releases.
+    INSERT INTO braid.key_releases (queue_id, job_id, key) VALUES (braid.queue_id(NEW.queue), 0, '') ON CONFLICT DO NOTHING;
   END IF;
   PERFORM braid.wake(NEW.queue, braid.queue_id(NEW.queue));
   RETURN NULL;

@@ -2,17 +2,27 @@
 
 -- Takes their keys from jobs that end or leave their queue, queue by queue in lock order. In a caller's transaction,
 -- which must not take a queue's lock, it leaves a record that the next claim, release or upkeep applies.
-CREATE OR REPLACE FUNCTION braid.free_keys(p_ids bigint[], p_queues text[], p_keys bytea[], p_in_callers_tx boolean DEFAULT false)
+-- Those in p_dead keep theirs, unless their queue moves on.
+CREATE OR REPLACE FUNCTION braid.free_keys(
+  p_ids bigint[], p_queues text[], p_keys bytea[], p_in_callers_tx boolean DEFAULT false, p_dead bigint[] DEFAULT NULL)
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   q record;
 BEGIN
   FOR q IN
-    SELECT braid.queue_id(j.queue) AS id, array_agg(j.key) AS keys, array_agg(j.id) AS jobs
+    SELECT braid.queue_id(j.queue) AS id, j.queue, array_agg(j.key) AS keys, array_agg(j.id) AS jobs
     FROM (SELECT unnest(p_ids) AS id, unnest(p_queues) AS queue, unnest(p_keys) AS key) j
     WHERE j.key IS NOT NULL GROUP BY j.queue ORDER BY 1
   LOOP
     CONTINUE WHEN NOT EXISTS (SELECT FROM braid.key_book(q.id) b WHERE b.held > 0);
+    IF q.jobs && p_dead THEN
+      -- Under the lock, so that a change which this read misses is applied after this commit. See settings_changed.
+      PERFORM braid.lock_queue(q.id);
+      IF NOT braid.moves_on(q.queue) THEN
+        SELECT array_agg(j.key), array_agg(j.id) INTO q.keys, q.jobs FROM unnest(q.keys, q.jobs) j(key, id) WHERE j.id <> ALL (p_dead);
+        CONTINUE WHEN q.jobs IS NULL;
+      END IF;
+    END IF;
     IF p_in_callers_tx THEN
       INSERT INTO braid.key_releases (queue_id, job_id, key) SELECT q.id, unnest(q.jobs), unnest(q.keys);
     ELSE
@@ -31,12 +41,7 @@ BEGIN
   IF p_has_unique THEN
     PERFORM braid.spend_fingerprints(p_ids);
   END IF;
-  IF cardinality(p_dead) > 0 THEN
-    p_keys := ARRAY(
-      SELECT CASE WHEN j.id <> ALL (p_dead) OR (SELECT m.move_on FROM braid.queue_meta m WHERE m.queue = j.queue) THEN j.key END
-      FROM unnest(p_ids, p_queues, p_keys) j(id, queue, key));
-  END IF;
-  PERFORM braid.free_keys(p_ids, p_queues, p_keys, p_in_callers_tx);
+  PERFORM braid.free_keys(p_ids, p_queues, p_keys, p_in_callers_tx, p_dead);
 END $$;
 
 -- Ends jobs that are at hand, each in its state, and stores those that no lane's outcome speaks for:
