@@ -85,6 +85,7 @@ const (
 	Place         Action = "place"
 	Restore       Action = "restore"
 	LoseStamps    Action = "lose_stamps"
+	KeepFinished  Action = "keep_finished"
 )
 
 // The actions that appear only in histories.

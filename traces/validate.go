@@ -18,7 +18,7 @@ var (
 		Enqueue, Claim, Extend, Complete, Fail, Callback, Rescue, Promote, Cancel, Move, Retry,
 		Redrive, Discard, SetShards, SetQueue, Pause, Resume, Rotate, Prune, Tick, Reserve,
 	}
-	stepActions = slices.Concat(shared, []Action{Begin, Prepare, Commit, Rollback, Maintain, PruneCheck, PruneTruncate, Place, Restore, LoseStamps})
+	stepActions = slices.Concat(shared, []Action{Begin, Prepare, Commit, Rollback, Maintain, PruneCheck, PruneTruncate, Place, Restore, LoseStamps, KeepFinished})
 	opActions   = slices.Concat(shared, []Action{Stage, Observe, Drain, Audit, Note})
 	needQueue   = []Action{Claim, Move, SetShards, SetQueue, Pause, Resume, Place}
 	needJob     = []Action{Cancel, Move, Retry, Redrive, Discard, Callback}

@@ -40,7 +40,7 @@ type run struct {
 // judges the history that it left. What the engine does wrong is in the
 // verdict; an error means that the run could not be made.
 func (h *Harness) Run(ctx context.Context, t *traces.Trace) (*Run, error) {
-	if err := h.reset(ctx); err != nil {
+	if err := h.reset(ctx, t.Plan); err != nil {
 		return nil, fmt.Errorf("empty the database: %w", err)
 	}
 	r := &run{
