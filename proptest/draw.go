@@ -5,6 +5,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/braid/braid/internal/check/harness"
 	"github.com/braid/braid/traces"
 )
 
@@ -19,6 +20,8 @@ type drawer struct {
 	txs              int
 
 	priorities, delays, unique, sql, bulk bool
+	// ring says that slots are rotated and pruned, which makes a plan several times dearer.
+	ring bool
 }
 
 func newDrawer(t *rapid.T) *drawer {
@@ -27,6 +30,7 @@ func newDrawer(t *rapid.T) *drawer {
 	d.keys = pick(d, []string{""}, []string{"a"}, []string{"a", "b", "c"}, []string{"", "", "a", "b", "c", "d"})
 	d.widths = pick(d, []int{1, 2}, []int{1, 2, 3}, []int{1, 2, 4}, []int{1, 2, 3, 4, 6}, []int{1, 3, 4}, []int{1, 4, 64})
 	d.priorities, d.delays, d.unique, d.sql, d.bulk = d.oneIn(4), d.oneIn(3), d.oneIn(3), d.oneIn(3), d.oneIn(16)
+	d.ring = d.oneIn(5)
 	return d
 }
 
@@ -125,6 +129,9 @@ func (d *drawer) setShards(client int) traces.Step {
 
 // settings draws the steps that set a plan's queues up.
 func (d *drawer) settings() (steps []traces.Step) {
+	if !d.ring {
+		steps = append(steps, traces.Step{Do: traces.KeepFinished, Seconds: harness.Forever})
+	}
 	for _, queue := range d.queues {
 		if width := d.width(); width > 1 {
 			steps = append(steps, traces.Step{Do: traces.SetShards, Queue: queue, Width: width})

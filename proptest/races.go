@@ -22,7 +22,7 @@ func racePlans(rounds int) *rapid.Generator[*traces.Trace] {
 	return rapid.Custom(func(t *rapid.T) *traces.Trace {
 		r := racer{drawer: newDrawer(t)}
 		r.uniqueKeys = []string{"u"} // several may deadlock, which NoDeadlock allows and is slow
-		r.failures, r.meddling = r.oneIn(2), r.oneIn(2)
+		r.failures, r.meddling, r.ring = r.oneIn(2), r.oneIn(2), r.oneIn(3)
 		plan := append(r.settings(), r.enqueue(0), r.enqueue(0))
 		roles := []func(int) []traces.Step{r.produce, r.produce, r.produce, r.work, r.work, r.work, r.work, r.rescue, r.prune, r.operate}
 		// A TRUNCATE makes every session plan its queries again, so long races prune less often.
@@ -103,7 +103,7 @@ func (r *racer) rescue(client int) []traces.Step {
 }
 
 func (r *racer) prune(client int) []traces.Step {
-	if !r.oneIn(r.pruneEvery) {
+	if !r.ring || !r.oneIn(r.pruneEvery) {
 		// It works meanwhile, so that the prunes are spread over the whole race.
 		return []traces.Step{{Do: traces.Claim, Client: client, Queue: r.queue()}, {Do: traces.Complete, Client: client}}
 	}

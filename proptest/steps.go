@@ -65,7 +65,6 @@ func (p *planner) moves() []func() {
 		{p.rescue, p.callback, func() { p.withLease(p.fail(0, traces.AsWait)) }},
 		{p.cancel, p.move},
 		{func() { p.add(p.setShards(p.below(2))) }, func() { p.add(p.setShards(2), p.enqueue(0)) }},
-		{p.turnRing, p.turnRing, p.pruneAround},
 		{p.enqueueTx, p.endTx},
 		{p.slowCommit, p.slowCommit, p.splitKey, func() { p.add(p.place(0)) }},
 		{p.completeTx, p.endTx, p.beginTx, p.handler},
@@ -77,6 +76,9 @@ func (p *planner) moves() []func() {
 		if p.oneIn(2) {
 			moves = append(moves, feature...)
 		}
+	}
+	if p.ring {
+		moves = append(moves, p.turnRing, p.turnRing, p.pruneAround)
 	}
 	return moves
 }

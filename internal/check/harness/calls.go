@@ -66,6 +66,9 @@ func (c call) outsideTx(ctx context.Context) {
 	case traces.Tick:
 		c.recordFailure(began, c.tick(ctx, c.Seconds))
 		return
+	case traces.KeepFinished:
+		c.recordFailure(began, client.SetKeepFinished(ctx, seconds(c.Seconds)))
+		return
 	case traces.Place:
 		c.recordFailure(began, c.place(ctx))
 		return

@@ -17,7 +17,9 @@ func (r *run) drain(ctx context.Context) {
 	jobs, longestWait := 0, defaultLease
 	for _, s := range r.plan {
 		queues[s.Queue], paused[s.Queue] = true, paused[s.Queue] || s.Do == traces.Pause
-		longestWait = max(longestWait, s.Seconds)
+		if s.Do != traces.KeepFinished {
+			longestWait = max(longestWait, s.Seconds)
+		}
 		for _, j := range s.Jobs {
 			jobs, queues[j.Queue], longestWait = jobs+1, true, max(longestWait, j.Delay)
 		}

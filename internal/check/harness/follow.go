@@ -122,7 +122,7 @@ type follower struct {
 	followed, progress int
 
 	// view is what the engine showed, as the observations add up.
-	view
+	*view
 	// pruned says that finished jobs may have been forgotten.
 	pruned bool
 }

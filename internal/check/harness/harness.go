@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/braid/braid/impl"
@@ -28,6 +29,9 @@ const (
 // A Harness runs plans, one at a time, in a database of its own.
 type Harness struct {
 	pool *pgxpool.Pool
+	// callers has the transactions that plans hold open. Each session plans each statement for itself,
+	// so the other steps should keep to one.
+	callers *pgxpool.Pool
 }
 
 // Open installs the engine in the empty database at url, which it will empty
@@ -40,11 +44,15 @@ func Open(ctx context.Context, url string) (*Harness, error) {
 	config.MaxConns = connections
 	config.ConnConfig.RuntimeParams["synchronous_commit"] = "off" // nothing here crashes
 	config.ConnConfig.RuntimeParams["jit"] = "off"                // the views look costly to the planner
-	pool, err := pgxpool.NewWithConfig(ctx, config)
-	if err != nil {
+	h := &Harness{}
+	if h.callers, err = pgxpool.NewWithConfig(ctx, config.Copy()); err != nil {
 		return nil, err
 	}
-	h := &Harness{pool}
+	config.BeforeClose = func(*pgx.Conn) { h.callers.Reset() } // so that a Reset of Pool ends every session
+	if h.pool, err = pgxpool.NewWithConfig(ctx, config); err != nil {
+		h.callers.Close()
+		return nil, err
+	}
 	if err := h.install(ctx); err != nil {
 		h.Close()
 		return nil, fmt.Errorf("install the engine: %w", err)
@@ -53,7 +61,10 @@ func Open(ctx context.Context, url string) (*Harness, error) {
 }
 
 // Close closes the connections.
-func (h *Harness) Close() { h.pool.Close() }
+func (h *Harness) Close() {
+	h.pool.Close()
+	h.callers.Close()
+}
 
 // Pool returns the connections, through which a test can alter the engine.
 func (h *Harness) Pool() *pgxpool.Pool { return h.pool }
@@ -69,9 +80,6 @@ func (h *Harness) newClient() *impl.Client {
 func (h *Harness) install(ctx context.Context) error {
 	client := h.newClient()
 	if err := client.Migrate(ctx); err != nil {
-		return err
-	}
-	if err := client.SetKeepFinished(ctx, 0); err != nil {
 		return err
 	}
 	_, err := h.pool.Exec(ctx, fmt.Sprintf(installSQL, epoch.Unix(), callbackRetryDelay/time.Second))
@@ -97,21 +105,17 @@ CREATE TABLE harness.installed AS
 SELECT oid::regclass AS name FROM pg_class
 WHERE relnamespace = 'braid'::regnamespace AND relkind = 'r' AND pg_relation_size(oid) = 0;
 INSERT INTO harness.installed VALUES ('harness.applied');
-`
 
-// reset is much quicker than a new migration, and keeps the sessions' plans.
-func (h *Harness) reset(ctx context.Context) error {
-	_, err := h.pool.Exec(ctx, `
+-- A vacuum, like a TRUNCATE, makes every session plan its statements again. Its snapshot may also turn a prune away.
 DO $$
+DECLARE
+  v_table regclass;
 BEGIN
-  EXECUTE coalesce((SELECT 'TRUNCATE ' || string_agg(name::text, ', ') FROM harness.installed
-                    WHERE pg_relation_size(name) > 0), '');
-  PERFORM setval('harness.seconds', 0), setval('braid.pack_ids', 100, false), setval('braid.stamps', 1, false);
-  PERFORM setval('braid.ring', braid.rotation_mark(0));
-  UPDATE braid.slots SET sealed_packs = NULL, sealed_at = NULL, carried_at = NULL;
-END $$`)
-	return err
-}
+  FOR v_table IN SELECT oid FROM pg_class WHERE relnamespace IN ('braid'::regnamespace, 'harness'::regnamespace) AND relkind = 'r' LOOP
+    EXECUTE format('ALTER TABLE %%s SET (autovacuum_enabled = off)', v_table);
+  END LOOP;
+END $$;
+`
 
 func (h *Harness) tick(ctx context.Context, seconds int) error {
 	_, err := h.pool.Exec(ctx, "SELECT setval('harness.seconds', pg_sequence_last_value('harness.seconds') + $1)", seconds)

@@ -17,12 +17,14 @@ import (
 type view struct {
 	jobs  map[int64]traces.Job
 	lanes map[model.Lane]traces.Lane
+	// snapshot is the server's, from just before they were read.
+	snapshot string
 }
 
-func newView() view { return view{map[int64]traces.Job{}, map[model.Lane]traces.Lane{}} }
+func newView() *view { return &view{jobs: map[int64]traces.Job{}, lanes: map[model.Lane]traces.Lane{}} }
 
 // apply adds an observation, in which a job with no state has gone.
-func (v view) apply(op traces.Op) {
+func (v *view) apply(op traces.Op) {
 	for _, j := range op.Jobs {
 		if v.jobs[j.Job] = j; j.State == "" {
 			delete(v.jobs, j.Job)
@@ -38,8 +40,13 @@ func laneOf(l traces.Lane) model.Lane {
 }
 
 // observe records how the database differs from what was last seen.
-func (c call) observe(ctx context.Context, seen view) {
-	began := c.now()
+func (c call) observe(ctx context.Context, seen *view) {
+	began, before := c.now(), seen.snapshot
+	// Under the same snapshot no transaction has ended, so the views have nothing new.
+	if err := c.pool.QueryRow(ctx, "SELECT pg_current_snapshot()::text").Scan(&seen.snapshot); err != nil || seen.snapshot == before {
+		c.recordFailure(began, err)
+		return
+	}
 	jobs, jobsErr := c.listJobs(ctx)
 	lanes, lanesErr := c.listLanes(ctx)
 	if err := cmp.Or(jobsErr, lanesErr); err != nil {

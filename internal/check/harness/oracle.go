@@ -213,6 +213,9 @@ func (o *Oracle) do(s traces.Step) []traces.Op {
 	case traces.Tick:
 		o.env.Now = o.env.Now.Add(seconds(s.Seconds))
 		return nil
+	case traces.KeepFinished:
+		o.state = o.state.SetKeepFinished(seconds(s.Seconds))
+		return nil
 	case traces.Place:
 		o.take(o.state.Place(s.Queue))
 		return nil

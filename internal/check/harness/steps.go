@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	lookEvery = 75 * time.Millisecond
+	// A step that has not answered is looked at soon, and then less often.
+	firstLook, lookEvery = 15 * time.Millisecond, 75 * time.Millisecond
 	// outwaited is longer than maintenance waits for a lock that it means to skip.
 	outwaited = 2 * time.Second
 )
@@ -105,7 +106,7 @@ func (r *run) mayWait(f *flight, waiting []*flight) bool {
 
 // settle returns, once each flight has landed or waits for a lock, those that wait.
 func (r *run) settle(ctx context.Context, flights []*flight) []*flight {
-	for {
+	for look := firstLook; ; look = min(2*look, lookEvery) {
 		active := 0
 		var oldest *flight
 		var atLeast time.Duration
@@ -126,7 +127,7 @@ func (r *run) settle(ctx context.Context, flights []*flight) []*flight {
 		}
 		select {
 		case <-oldest.done:
-		case <-time.After(lookEvery):
+		case <-time.After(look):
 			if r.waitingBackends(ctx, atLeast) >= active && !slices.ContainsFunc(flights, (*flight).landed) {
 				return flights
 			}

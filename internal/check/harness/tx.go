@@ -120,7 +120,7 @@ func (c call) begin(ctx context.Context) (tx *callerTx, err error) {
 		return tx, nil
 	}
 	tx = &callerTx{name: c.Tx, client: c.Client, isolation: cmp.Or(pgx.TxIsoLevel(c.Isolation), pgx.ReadCommitted)}
-	if tx.Tx, err = c.pool.BeginTx(ctx, pgx.TxOptions{IsoLevel: tx.isolation}); err != nil {
+	if tx.Tx, err = c.callers.BeginTx(ctx, pgx.TxOptions{IsoLevel: tx.isolation}); err != nil {
 		return nil, err
 	}
 	if err := tx.QueryRow(ctx, "SELECT pg_backend_pid()").Scan(&tx.pid); err != nil {
