@@ -31,6 +31,8 @@ type Op struct {
 	Width  int    `json:"width,omitempty"`
 	Strict bool   `json:"strict,omitempty"`
 	MoveOn bool   `json:"move_on,omitempty"`
+	// Detail is the rest of the answer, which only the model reads.
+	Detail string `json:"detail,omitempty"`
 	// Text is an error's message, or a Note's. No verdict depends on it.
 	Text string `json:"text,omitempty"`
 	// Line is where Read found the operation.
@@ -86,6 +88,8 @@ type Job struct {
 	Applied int `json:"applied,omitempty"`
 	// Refused marks a job that was refused in a call that otherwise succeeded.
 	Refused bool `json:"refused,omitempty"`
+	// Detail is what else the engine said of the job. Only the model reads it.
+	Detail string `json:"detail,omitempty"`
 }
 
 // A Lane is a lane's two heads, as Observe saw them.
@@ -128,6 +132,9 @@ func (o Op) Describe(jobs []Job) string {
 	}
 	if more := len(o.Jobs) - len(shown); more > 0 && len(shown) > 0 {
 		fmt.Fprintf(&b, " and %d more", more)
+	}
+	if o.Detail != "" {
+		fmt.Fprintf(&b, " %q", o.Detail)
 	}
 	if o.Result != OK {
 		fmt.Fprintf(&b, " -> %s", o.Result)

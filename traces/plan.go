@@ -32,6 +32,13 @@ type Step struct {
 	Seconds int  `json:"seconds,omitempty"`
 	Strict  bool `json:"strict,omitempty"`
 	MoveOn  bool `json:"move_on,omitempty"`
+	// From is the queue that MoveQueue empties.
+	From string `json:"from,omitempty"`
+	// Tune sets all of these, and zero is the default. Rate is in jobs a second, and Aging and KeepDead in seconds.
+	Rate     float64 `json:"rate,omitempty"`
+	Burst    int     `json:"burst,omitempty"`
+	Aging    int     `json:"aging,omitempty"`
+	KeepDead int     `json:"keep_dead,omitempty"`
 }
 
 // A NewJob is a job that a plan enqueues.
@@ -50,4 +57,8 @@ type NewJob struct {
 	// with UntilEnded, until it ends.
 	Unique     string `json:"unique,omitempty"`
 	UntilEnded bool   `json:"until_ended,omitempty"`
+	// Period, instead, allows one such job in each period of so many seconds.
+	Period int `json:"period,omitempty"`
+	// Bytes is the size to which the job's arguments are padded.
+	Bytes int `json:"bytes,omitempty"`
 }

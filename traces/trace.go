@@ -71,6 +71,7 @@ const (
 	Prune     Action = "prune"
 	Tick      Action = "tick"
 	Reserve   Action = "reserve"
+	Why       Action = "why"
 )
 
 // The actions that appear only in plans.
@@ -86,6 +87,9 @@ const (
 	Restore       Action = "restore"
 	LoseStamps    Action = "lose_stamps"
 	KeepFinished  Action = "keep_finished"
+	Tune          Action = "tune"
+	MoveQueue     Action = "move_queue"
+	Inspect       Action = "inspect"
 )
 
 // The actions that appear only in histories.

@@ -16,12 +16,12 @@ const (
 var (
 	shared = []Action{
 		Enqueue, Claim, Extend, Complete, Fail, Callback, Rescue, Promote, Cancel, Move, Retry,
-		Redrive, Discard, SetShards, SetQueue, Pause, Resume, Rotate, Prune, Tick, Reserve,
+		Redrive, Discard, SetShards, SetQueue, Pause, Resume, Rotate, Prune, Tick, Reserve, Why,
 	}
-	stepActions = slices.Concat(shared, []Action{Begin, Prepare, Commit, Rollback, Maintain, PruneCheck, PruneTruncate, Place, Restore, LoseStamps, KeepFinished})
+	stepActions = slices.Concat(shared, []Action{Begin, Prepare, Commit, Rollback, Maintain, PruneCheck, PruneTruncate, Place, Restore, LoseStamps, KeepFinished, Tune, MoveQueue, Inspect})
 	opActions   = slices.Concat(shared, []Action{Stage, Observe, Drain, Audit, Note})
-	needQueue   = []Action{Claim, Move, SetShards, SetQueue, Pause, Resume, Place}
-	needJob     = []Action{Cancel, Move, Retry, Redrive, Discard, Callback}
+	needQueue   = []Action{Claim, Move, SetShards, SetQueue, Pause, Resume, Place, Tune, MoveQueue}
+	needJob     = []Action{Cancel, Move, Retry, Redrive, Discard, Callback, Why}
 	needTx      = []Action{Begin, Reserve, Prepare, Commit, Rollback}
 	needAttempt = []Action{Claim, Extend, Complete, Fail}
 	results     = []Result{OK, Refused, Aborted, Unknown, Broken, Deadlocked}
@@ -49,6 +49,10 @@ func (s Step) validate() error {
 		within("lease", s.Lease, 0, 1<<20),
 		needs(s.Do, "queue", slices.Contains(needQueue, s.Do) && s.Queue == ""),
 		needs(s.Do, "job", slices.Contains(needJob, s.Do) && s.Job < 1),
+		within("burst", s.Burst, 0, 1<<20),
+		within("aging", s.Aging, 0, maxSeconds),
+		within("keep_dead", s.KeepDead, 0, maxSeconds),
+		needs(s.Do, "from", s.Do == MoveQueue && s.From == ""),
 		needs(s.Do, "tx", slices.Contains(needTx, s.Do) && s.Tx == ""),
 		needs(s.Do, "jobs", s.Do == Enqueue && len(s.Jobs) == 0),
 	)
@@ -66,6 +70,8 @@ func (s Step) validate() error {
 			within("max_attempts", j.MaxAttempts, 0, 1<<14),
 			within("delay", j.Delay, 0, maxSeconds),
 			within("timeout", j.Timeout, 0, maxSeconds),
+			within("period", j.Period, 0, maxSeconds),
+			within("bytes", j.Bytes, 0, 1<<20),
 		)
 	}
 	return err
