@@ -38,35 +38,34 @@ func (s State) Redrive(env Env, id JobID) (State, error) {
 func (s State) Discard(env Env, id JobID) (State, error) {
 	return s.step(env, func(d *draft) {
 		if j, ok := d.job(id, Dead); ok {
-			d.release(j)
-			d.handOn()
-			delete(d.jobs, id)
+			d.discard(j)
 		}
 	})
 }
 
-// Move takes a job that is not under way to another queue. A scheduled job
-// stays so; any other is routed by the destination's width.
-func (s State) Move(env Env, id JobID, to string) (State, error) {
-	return s.step(env, func(d *draft) {
-		j, ok := d.job(id, Scheduled, Ready, Blocked)
-		if !ok || !d.require(to != j.Queue && d.Queue(to).accepts(j), ErrInvalid) {
-			return
-		}
-		d.withdraw(j)
+func (d *draft) discard(jobs ...Job) {
+	for _, j := range jobs {
 		d.release(j)
-		d.handOn()
-		d.require(!d.droppedDuplicateOf(j), ErrWouldWait)
-		j.Queue, j.entered, j.admitted, j.Unique.Fingerprint = to, entering{}, false, ""
-		if j.holdsFingerprint(d.Now) {
-			d.takeFingerprint(&j)
+	}
+	d.handOn()
+	for _, j := range jobs {
+		if delete(d.jobs, j.ID); j.Unique.Period > 0 {
+			d.discarded = append(slices.Clip(d.discarded), j)
 		}
-		if j.State == Scheduled {
-			d.put(j, j.State)
-			return
-		}
-		d.enter(j, d.route(j))
+	}
+}
+
+// discardOld forgets the dead jobs that their queues keep no longer.
+func (d *draft) discardOld() (ids []JobID) {
+	old := slices.DeleteFunc(d.Jobs(), func(j Job) bool {
+		keep := d.Queue(j.Queue).KeepDead
+		return j.State != Dead || keep == 0 || j.Ended.Add(keep).After(d.Now)
 	})
+	d.discard(old...)
+	for _, j := range old {
+		ids = append(ids, j.ID)
+	}
+	return ids
 }
 
 // withdraw takes a job out of its lane or its key's line. An entry needs a place to end in.

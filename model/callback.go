@@ -1,6 +1,9 @@
 package model
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Token lets an outside system answer one attempt.
 type Token struct {
@@ -29,13 +32,15 @@ type Answer struct {
 type callback struct {
 	token  Token
 	answer Answer
+	// outlives says that the token was given out after a CompleteTx, which so could not void it. Its answer has no effect.
+	outlives bool
 }
 
-// Callback returns the token of a running attempt.
+// Callback returns the token of a running attempt. It decides nothing, so it does not wait for an open CompleteTx.
 func (s State) Callback(lease Place) (State, Token, error) {
 	return query(s, Env{}, func(d *draft) Token {
-		e := d.leased(lease)
-		if e == nil {
+		e := d.at(lease)
+		if !d.require(e != nil && e.Claimed && !e.Ended, ErrLeaseLost) {
 			return Token{}
 		}
 		j := d.jobs[e.Job]
@@ -56,9 +61,20 @@ func (s State) Answer(env Env, t Token, a Answer) (State, error) {
 	return s.step(env, func(d *draft) {
 		j := d.jobs[t.Job]
 		d.require(a.Verdict == CompleteJob || a.Verdict == FailJob || a.Verdict == ResumeJob, ErrInvalid)
-		open := j.callback == callback{token: t} && t != Token{}
-		if d.require(open && (j.State == Running || j.State == Waiting), ErrNotFound) {
+		open := j.callback.token == t && t != Token{} && !j.Answered()
+		voiding := d.anyTx(func(tx Tx) bool { return slices.Contains(tx.voids, t.Lease) })
+		if d.require(open && (j.State == Running || j.State == Waiting || j.callback.outlives), ErrNotFound) && d.require(!voiding, ErrWouldWait) {
 			j.callback.answer = a
+			d.put(j, j.State)
+		}
+	})
+}
+
+// Void voids a token that has outlived its attempt, as the report of a failure does that finds its lease lost.
+func (s State) Void(t Token) (State, error) {
+	return s.step(Env{}, func(d *draft) {
+		if j := d.jobs[t.Job]; d.require(j.callback.outlives && j.callback.token == t, ErrNotFound) {
+			j.callback = callback{}
 			d.put(j, j.State)
 		}
 	})
@@ -67,7 +83,7 @@ func (s State) Answer(env Env, t Token, a Answer) (State, error) {
 // Apply carries out the answer of a waiting job.
 func (s State) Apply(env Env, id JobID) (State, error) {
 	return s.step(env, func(d *draft) {
-		if j, ok := d.job(id, Waiting); ok && d.require(j.answered(), ErrWrongState) {
+		if j, ok := d.job(id, Waiting); ok && d.require(j.Answered(), ErrWrongState) {
 			d.apply(j)
 		}
 	})
@@ -76,11 +92,12 @@ func (s State) Apply(env Env, id JobID) (State, error) {
 // ApplyAll is Apply for every waiting job that has its answer.
 func (s State) ApplyAll(env Env) (State, error) { return s.step(env, (*draft).applyAll) }
 
-func (j Job) answered() bool { return j.callback.answer.Verdict != "" }
+// Answered reports whether the callback of the job's latest attempt has its answer.
+func (j Job) Answered() bool { return j.callback.answer.Verdict != "" }
 
 func (d *draft) applyAll() {
 	for _, j := range d.Jobs() {
-		if j.State == Waiting && j.answered() {
+		if j.State == Waiting && j.Answered() {
 			d.apply(j)
 		}
 	}

@@ -10,19 +10,21 @@ import (
 // sequence of steps should reach such a state.
 func (s State) Check() error {
 	var violations []error
+	c := s.checker()
+	guarantees := []struct {
+		name  string
+		holds func(Job) bool
+	}{
+		{"NoLoss", c.noLoss},
+		{"SafePrune", c.safePrune},
+		{"OneOutcome", c.oneOutcome},
+		{"LaneFIFO", c.laneFIFO},
+		{"KeyOrder", c.keyOrder},
+		{"StrictKeys", c.strictKeys},
+		{"Drains", c.drains},
+	}
 	for _, j := range s.Jobs() {
-		for _, g := range []struct {
-			name  string
-			holds func(Job) bool
-		}{
-			{"NoLoss", s.noLoss},
-			{"SafePrune", s.safePrune},
-			{"OneOutcome", s.oneOutcome},
-			{"LaneFIFO", s.laneFIFO},
-			{"KeyOrder", s.keyOrder},
-			{"StrictKeys", s.strictKeys},
-			{"Drains", s.drains},
-		} {
+		for _, g := range guarantees {
 			if !g.holds(j) {
 				violations = append(violations, fmt.Errorf("%s: job %d, which is %s", g.name, j.ID, j.State))
 			}
@@ -31,64 +33,85 @@ func (s State) Check() error {
 	return errors.Join(violations...)
 }
 
-// live returns a job's entries that have no outcome.
-func (s State) live(j Job) []Entry {
-	return slices.DeleteFunc(slices.Concat(s.entries, s.arrivals), func(e Entry) bool { return e.Job != j.ID || e.Ended })
+// A checker is a state, indexed for the questions that are asked of each job.
+type checker struct {
+	State
+	live    map[JobID][]*Entry // those with no outcome
+	placed  map[Lane][]*Entry
+	cursors map[Lane]int64
+	claimed map[queueKey][]Job
+	open    map[string]bool // the queues with a lane that can be claimed
+}
+
+func (s State) checker() *checker {
+	c := &checker{s, map[JobID][]*Entry{}, map[Lane][]*Entry{}, map[Lane]int64{}, map[queueKey][]Job{}, map[string]bool{}}
+	for _, entries := range [][]Entry{s.entries, s.arrivals, s.strays} {
+		for i := range entries {
+			if e := &entries[i]; !e.Ended {
+				c.live[e.Job] = append(c.live[e.Job], e)
+			}
+		}
+	}
+	for i, e := range s.entries {
+		c.placed[e.Lane] = append(c.placed[e.Lane], &s.entries[i])
+	}
+	for l := range c.placed {
+		c.cursors[l], c.open[l.Queue] = s.Cursor(l), c.open[l.Queue] || s.claimable(l)
+	}
+	for _, j := range s.jobs {
+		if j.claimed && j.Key != "" {
+			c.claimed[j.queueKey()] = append(c.claimed[j.queueKey()], j)
+		}
+	}
+	return c
 }
 
 func (j Job) inLane() bool { return j.State == Ready || j.State == Running }
 
 // A blocked job is in a line that some job's end will move.
-func (s State) noLoss(j Job) bool {
-	holder, held := s.holders[j.queueKey()]
-	inLine := slices.Contains(s.line, j.ID) && held && holder != j.ID
-	if s.holds(j) && (j.State == Completed || j.State == Cancelled) {
-		return slices.Contains(s.releases, j.ID)
+func (c *checker) noLoss(j Job) bool {
+	holder, held := c.holders[j.queueKey()]
+	inLine := slices.Contains(c.line, j.ID) && held && holder != j.ID
+	if held && holder == j.ID && (j.State == Completed || j.State == Cancelled) {
+		return slices.Contains(c.releases, j.ID)
 	}
 	return inLine == (j.State == Blocked)
 }
 
 // A job that is ready or running still has its entry.
-func (s State) safePrune(j Job) bool { return !j.inLane() || len(s.live(j)) > 0 }
+func (c *checker) safePrune(j Job) bool { return !j.inLane() || len(c.live[j.ID]) > 0 }
 
 // A job has one live entry at most, and it is claimed just when the job is running.
-func (s State) oneOutcome(j Job) bool {
-	live := s.live(j)
+func (c *checker) oneOutcome(j Job) bool {
+	live := c.live[j.ID]
 	return len(live) == 0 || len(live) == 1 && j.inLane() && live[0].Claimed == (j.State == Running)
 }
 
 // The cursor has passed no unclaimed entry, and none that entered after it is placed ahead of it.
-func (s State) laneFIFO(j Job) bool {
-	return !slices.ContainsFunc(s.live(j), func(e Entry) bool {
+func (c *checker) laneFIFO(j Job) bool {
+	return !slices.ContainsFunc(c.live[j.ID], func(e *Entry) bool {
 		placed := e.Seq != 0
-		return placed && !e.Claimed && e.Seq <= s.Cursor(e.Lane) || slices.ContainsFunc(s.entries, func(o Entry) bool {
-			return o.Lane == e.Lane && e.entered.before(o.entered) && (!placed || o.Seq < e.Seq)
+		return placed && !e.Claimed && e.Seq <= c.cursors[e.Lane] || slices.ContainsFunc(c.placed[e.Lane], func(o *Entry) bool {
+			return (!placed || o.Seq < e.Seq) && e.entered.before(o.entered)
 		})
 	})
 }
 
 // No later job of its key was claimed while this one still waits for its first claim.
-func (s State) keyOrder(j Job) bool {
+func (c *checker) keyOrder(j Job) bool {
 	if j.Key == "" || j.claimed || j.State != Ready && j.State != Blocked {
 		return true
 	}
-	for _, o := range s.jobs {
-		if o.claimed && o.queueKey() == j.queueKey() && o.Priority == j.Priority && j.entered.before(o.entered) {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(c.claimed[j.queueKey()], func(o Job) bool { return o.Priority == j.Priority && j.entered.before(o.entered) })
 }
 
 // A job that was admitted holds its key for as long as it is under way.
-func (s State) strictKeys(j Job) bool {
+func (c *checker) strictKeys(j Job) bool {
 	underWay := j.State != Completed && j.State != Cancelled && j.State != Dead
-	return !j.admitted || !underWay || s.holds(j)
+	return !j.admitted || !underWay || c.holds(j)
 }
 
 // While a job is ready, the barrier leaves some lane of its queue open, or it is yet to be placed.
-func (s State) drains(j Job) bool {
-	return j.State != Ready || s.unplaced(j.ID) || slices.ContainsFunc(s.entries, func(e Entry) bool {
-		return e.Queue == j.Queue && s.claimable(e.Lane)
-	})
+func (c *checker) drains(j Job) bool {
+	return j.State != Ready || c.open[j.Queue] || slices.ContainsFunc(c.live[j.ID], func(e *Entry) bool { return e.Seq == 0 })
 }

@@ -22,18 +22,46 @@ func (s State) Claim(env Env, queue string, limit int, lease time.Duration) (Sta
 		}
 		d.applyReleases(queue)
 		d.place(queue)
-		// What one lane gives up may lift the barrier from another, so go round again.
-		lanes := d.chooseLanes(queue)
-		for moved := true; moved; lanes = d.LanesByTurn(d.Now, queue) {
-			moved = false
-			for _, l := range lanes {
-				for len(got) < limit && d.claimable(l) {
-					got, moved = append(got, d.claimHead(l, lease)...), true
-				}
-			}
-		}
+		got = d.takeInTurns(queue, int(min(float64(limit), d.Tokens(d.Now, queue))), lease)
+		d.spendTokens(queue, len(got))
 		return got
 	})
+}
+
+// strictTurn is how many jobs a strict claim takes from one lane before it chooses anew.
+const strictTurn = 256
+
+// takeInTurns goes round until nothing moves, since what one lane gives up may lift the barrier from another.
+func (d *draft) takeInTurns(queue string, limit int, lease time.Duration) (got []Claimed) {
+	var turns map[Lane]int // nil in the first round
+	passed := false
+	for moved := true; moved && len(got) < limit; {
+		lanes := d.chooseLanes(queue, turns)
+		if moved = false; turns == nil {
+			turns = map[Lane]int{}
+		}
+		for _, l := range lanes {
+			end := limit
+			if d.Queue(queue).Strict && !l.isRelease() {
+				if end = len(got) + strictTurn; !passed {
+					end += 2 * len(got) // turns lengthen while no entry is passed over
+				}
+				end = min(end, limit)
+			}
+			for len(got) < end && d.claimable(l) {
+				head, _ := d.head(l)
+				one := d.claimHead(l, lease)
+				got, moved = append(got, one...), true
+				next := d.at(Place{l, head.Seq + 1})
+				passed = passed || one == nil || len(got) < end && next != nil && next.Ended
+			}
+			if len(got) == end {
+				turns[l]++
+				break
+			}
+		}
+	}
+	return got
 }
 
 // ClaimHead claims or parks the head of one lane, whether or not it is that
@@ -50,9 +78,9 @@ func (s State) ClaimHead(env Env, l Lane, lease time.Duration) (State, []Claimed
 // head returns a lane's first live entry past the cursor, stepping over gaps.
 func (s State) head(l Lane) (Entry, bool) {
 	cursor := s.Cursor(l)
-	for _, e := range s.entries {
-		if e.Lane == l && e.Seq > cursor && !e.Ended {
-			return e, true
+	for i := range s.entries {
+		if e := &s.entries[i]; e.Seq > cursor && !e.Ended && e.Lane == l {
+			return *e, true
 		}
 	}
 	return Entry{}, false
@@ -66,8 +94,7 @@ func (s State) claimable(l Lane) bool {
 // held is the width barrier (KeyOrder): an entry that was placed earlier, and routed
 // by another width to another shard, may have the same key.
 func (s State) held(e Entry) bool {
-	earlier := s.entries[:slices.IndexFunc(s.entries, func(o Entry) bool { return o.Place == e.Place })]
-	return e.Width != 0 && slices.ContainsFunc(earlier, func(o Entry) bool {
+	return e.Width != 0 && slices.ContainsFunc(s.entries[:s.indexOf(e.Place)], func(o Entry) bool {
 		return !o.Claimed && !o.Ended &&
 			o.Queue == e.Queue && o.Priority == e.Priority && o.Shard != e.Shard &&
 			o.Width != 0 && o.Width != e.Width && (o.Shard-e.Shard)%gcd(o.Width, e.Width) == 0
@@ -105,4 +132,18 @@ func (d *draft) claimHead(l Lane, lease time.Duration) []Claimed {
 	return []Claimed{{d.jobs[j.ID], e.Place}}
 }
 
-func (d *draft) at(p Place) *Entry { return d.entry(func(e Entry) bool { return e.Place == p }) }
+func (s State) indexOf(p Place) int {
+	for i := range s.entries {
+		if e := &s.entries[i]; e.Seq == p.Seq && e.Lane == p.Lane {
+			return i
+		}
+	}
+	return -1
+}
+
+func (d *draft) at(p Place) *Entry {
+	if i := d.indexOf(p); i >= 0 {
+		return &d.entries[i]
+	}
+	return nil
+}

@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"slices"
+	"time"
 )
 
 // TxID names an open transaction. The caller chooses it; the first use begins it.
@@ -18,7 +19,9 @@ type Tx struct {
 	Stamped   bool    // its commit has begun
 	Completes []Place // the outcomes that CompleteTx wrote
 
-	dropped []Job // its duplicates, whose fingerprints it has locked
+	dropped   []Job       // its duplicates, whose fingerprints it has locked
+	completed []time.Time // when it wrote each outcome
+	voids     []Place     // the attempts whose tokens it has voided
 }
 
 // Tx returns an open transaction.
@@ -77,13 +80,13 @@ func (s State) Rollback(tx TxID) (State, error) {
 func (d *draft) write(id TxID, slot int, jobs []Job) []Enqueued {
 	d.require(0 <= slot && slot < d.ring.Slots, ErrInvalid)
 	results := make([]Enqueued, len(jobs))
+	tx, _ := d.Tx(id)
 	for i, j := range jobs {
 		j.Priority = cmp.Or(j.Priority, defaultPriority)
 		j.MaxAttempts = cmp.Or(j.MaxAttempts, defaultMaxAttempts)
 		j.Unique.Identity = cmp.Or(j.Unique.Identity, j.Unique.Fingerprint)
 		d.require(d.settings(j.Queue).accepts(j), ErrInvalid)
 		if first, ok := d.duplicateOf(id, j); ok {
-			tx := d.txs[id]
 			tx.dropped = append(slices.Clip(tx.dropped), j)
 			d.txs[id] = tx
 			results[i] = Enqueued{ID: first, Shard: -1, Duplicate: true}
@@ -91,12 +94,12 @@ func (d *draft) write(id TxID, slot int, jobs []Job) []Enqueued {
 		}
 		_, taken := d.jobs[j.ID]
 		d.require(!taken, ErrInvalid)
-		tx, _ := d.Tx(id)
-		j.State, j.Shard = Scheduled, -1
-		j.Unique.since, j.Unique.held = d.Now, j.Unique.Identity != ""
+		j.State, j.Shard, j.Enqueued = Scheduled, -1, d.Now
+		j.Unique.until, j.Unique.held = periodEnd(d.Now, j.Unique.Period), j.Unique.Identity != ""
 		if !j.RunAt.After(d.Now) {
 			e := d.route(j)
-			e.Slot, j.Shard = slot, e.Shard
+			d.written++
+			e.Slot, e.written, j.Shard = slot, d.written, e.Shard
 			tx.Entries = append(tx.Entries, e)
 		}
 		tx.Jobs = append(tx.Jobs, j)
@@ -111,15 +114,16 @@ func (d *draft) write(id TxID, slot int, jobs []Job) []Enqueued {
 
 func (d *draft) stampTx(id TxID) {
 	tx, _ := d.Tx(id)
-	last := map[Lane]int64{}
+	last := map[Lane]Entry{}
 	for i, e := range tx.Entries {
 		if e.Stamp == 0 {
 			d.draw(&tx.Entries[i])
 		}
-		last[Lane{Queue: e.Queue, Priority: e.Priority}] = tx.Entries[i].Stamp
+		last[Lane{Queue: e.Queue, Priority: e.Priority}] = tx.Entries[i]
 	}
 	for i, e := range tx.Entries {
-		tx.Entries[i].LastStamp = last[Lane{Queue: e.Queue, Priority: e.Priority}]
+		l := last[Lane{Queue: e.Queue, Priority: e.Priority}]
+		tx.Entries[i].LastStamp, tx.Entries[i].Published = l.Stamp, l.stamped
 	}
 	tx.Stamped = true
 	d.txs[id] = tx
@@ -127,7 +131,7 @@ func (d *draft) stampTx(id TxID) {
 
 func (d *draft) draw(e *Entry) {
 	d.stamp++
-	e.Stamp, e.LastStamp, e.Published = d.stamp, d.stamp, d.Now
+	e.Stamp, e.LastStamp, e.Published, e.stamped = d.stamp, d.stamp, d.Now, d.Now
 }
 
 func (d *draft) commit(id TxID) {
@@ -140,8 +144,9 @@ func (d *draft) commit(id TxID) {
 	for _, e := range tx.Entries {
 		d.arrive(d.jobs[e.Job], e, span{tx.Entries[0].Stamp, d.stamp})
 	}
-	for _, p := range tx.Completes {
+	for i, p := range tx.Completes {
 		if j, ok := d.decide(p); ok {
+			j.Ended, j.callback.outlives = tx.completed[i], !slices.Contains(tx.voids, p)
 			d.put(j, Completed)
 			d.releases = append(d.releases, j.ID)
 		}
@@ -150,6 +155,8 @@ func (d *draft) commit(id TxID) {
 
 // enter is Write, Stamp and Commit within one of Braid's own transactions.
 func (d *draft) enter(j Job, e Entry) {
+	d.written++
+	e.written = d.written
 	d.draw(&e)
 	d.arrive(j, e, span{e.Stamp, e.Stamp})
 }

@@ -40,10 +40,18 @@ func (s State) CompleteAll(env Env, leases ...Place) (State, []Place, error) {
 // CompleteTx writes an attempt's outcome in a transaction. The job is completed
 // when that commits, and keeps its key until the next Release.
 func (s State) CompleteTx(id TxID, lease Place) (State, error) {
-	return s.step(Env{}, func(d *draft) {
+	return s.CompleteTxAt(Env{}, id, lease)
+}
+
+// CompleteTxAt is CompleteTx for a caller who cares when the job ended.
+func (s State) CompleteTxAt(env Env, id TxID, lease Place) (State, error) {
+	return s.step(env, func(d *draft) {
 		tx, _ := d.Tx(id)
 		if d.require(!slices.Contains(tx.Completes, lease), ErrLeaseLost) && d.leased(lease) != nil {
-			tx.Completes = append(tx.Completes, lease)
+			tx.Completes, tx.completed = append(tx.Completes, lease), append(slices.Clip(tx.completed), d.Now)
+			if d.jobs[d.at(lease).Job].callback.token.Lease == lease {
+				tx.voids = append(slices.Clip(tx.voids), lease)
+			}
 			d.txs[id] = tx
 		}
 	})
@@ -57,7 +65,7 @@ func (s State) Fail(env Env, lease Place, delay time.Duration) (State, error) {
 
 // FailPermanently ends an attempt, and the job dies.
 func (s State) FailPermanently(env Env, lease Place) (State, error) {
-	return s.finish(env, lease, func(d *draft, j Job) { d.end(j, Dead) })
+	return s.finish(env, lease, func(d *draft, j Job) { d.end(d.charge(j, Reported), Dead) })
 }
 
 // Snooze gives an attempt back, and schedules the job.
@@ -101,8 +109,17 @@ func (d *draft) decide(lease Place) (Job, bool) {
 	return d.jobs[e.Job], true
 }
 
+// keptFailures is how many a job remembers.
+const keptFailures = 50
+
+// charge notes why a job's attempt was used up.
+func (d *draft) charge(j Job, cause Cause) Job {
+	j.Failures = slices.Concat(j.Failures[max(len(j.Failures)-keptFailures+1, 0):], []Failure{{j.Attempt, d.Now, cause}})
+	return j
+}
+
 func (d *draft) retry(j Job, delay time.Duration) {
-	if j.Attempt >= j.MaxAttempts {
+	if j = d.charge(j, Reported); j.Attempt >= j.MaxAttempts {
 		d.end(j, Dead)
 		return
 	}
@@ -116,7 +133,7 @@ func (d *draft) postpone(j Job, state JobState, delay time.Duration) {
 }
 
 func (d *draft) end(j Job, state JobState) {
-	if j.Unique.Period == 0 {
+	if j.Ended = d.Now; j.Unique.Period == 0 {
 		j.Unique.held = false
 	}
 	d.put(j, state)

@@ -13,6 +13,43 @@ func (s State) Place(queue string) (State, error) {
 // PlaceAll is Place for every queue.
 func (s State) PlaceAll() (State, error) { return s.step(Env{}, (*draft).placeAll) }
 
+// PlaceByStamp is Place in steps so small that a transaction's entries do not stay together.
+func (s State) PlaceByStamp(queue string) (State, error) {
+	return s.step(Env{}, func(d *draft) {
+		for i, e := range d.arrivals {
+			if e.Queue == queue {
+				d.arrivals[i].LastStamp, d.arrivals[i].Published = e.Stamp, e.stamped
+			}
+		}
+		slices.SortFunc(d.arrivals, inCommitOrder)
+		d.place(queue)
+	})
+}
+
+// Piecemeal reports whether PlaceByStamp would differ from Place.
+func (s State) Piecemeal(queue string) bool {
+	own := slices.DeleteFunc(s.Arrivals(), func(e Entry) bool { return e.Queue != queue })
+	return !slices.IsSortedFunc(own, func(a, b Entry) int { return cmp.Compare(a.Stamp, b.Stamp) }) ||
+		slices.ContainsFunc(own, func(e Entry) bool { return !e.stamped.Equal(e.Published) })
+}
+
+// LoseStamps makes strays of the entries that have no place. No claim finds them until Maintain has stamped them again.
+func (s State) LoseStamps() State {
+	s.strays, s.arrivals = slices.Concat(s.strays, s.arrivals), nil
+	return s
+}
+
+// HasStrays reports whether an entry has lost its stamp.
+func (s State) HasStrays() bool { return len(s.strays) > 0 }
+
+// adopt stamps the strays in the order that they were written.
+func (d *draft) adopt() {
+	for _, e := range slices.SortedFunc(slices.Values(d.strays), func(a, b Entry) int { return cmp.Compare(a.written, b.written) }) {
+		d.enter(d.jobs[e.Job], e)
+	}
+	d.strays = nil
+}
+
 // Arrivals returns the entries that have committed and have no place, in the
 // order in which they would get them now.
 func (s State) Arrivals() []Entry { return slices.Clone(s.arrivals) }
@@ -47,10 +84,12 @@ func (d *draft) arrive(j Job, e Entry, commit span) {
 		j.entered = e.entered
 	}
 	d.put(j, Ready)
-	i, _ := slices.BinarySearchFunc(d.arrivals, e, func(a, b Entry) int {
-		return cmp.Or(cmp.Compare(a.LastStamp, b.LastStamp), cmp.Compare(a.Stamp, b.Stamp))
-	})
+	i, _ := slices.BinarySearchFunc(d.arrivals, e, inCommitOrder)
 	d.arrivals = slices.Insert(d.arrivals, i, e)
+}
+
+func inCommitOrder(a, b Entry) int {
+	return cmp.Or(cmp.Compare(a.LastStamp, b.LastStamp), cmp.Compare(a.Stamp, b.Stamp))
 }
 
 func (s State) unplaced(id JobID) bool {

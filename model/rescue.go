@@ -21,8 +21,8 @@ func (s State) RescueLease(env Env, p Place) (State, error) {
 // RescueCallback takes back one job whose callback never came.
 func (s State) RescueCallback(env Env, id JobID) (State, error) {
 	return s.step(env, func(d *draft) {
-		if j, ok := d.job(id, Waiting); ok && d.require(!j.RunAt.After(d.Now) && !j.answered(), ErrWrongState) {
-			d.reenter(j)
+		if j, ok := d.job(id, Waiting); ok && d.require(!j.RunAt.After(d.Now) && !j.Answered(), ErrWrongState) {
+			d.reenter(j, CallbackNeverCame)
 		}
 	})
 }
@@ -50,20 +50,28 @@ func (d *draft) promoteDue() (promoted []JobID) {
 }
 
 func (d *draft) rescue() (rescued []JobID) {
-	for _, e := range slices.SortedFunc(slices.Values(d.entries), func(a, b Entry) int { return a.compare(b.Place) }) {
-		// Maintenance skips what it would wait for.
-		if !e.Claimed || e.Ended || e.Expires.After(d.Now) || d.completing(e.Place) {
+	expired := slices.DeleteFunc(slices.Clone(d.entries), func(e Entry) bool { return !e.Claimed || e.Ended || e.Expires.After(d.Now) })
+	slices.SortFunc(expired, func(a, b Entry) int { return a.compare(b.Place) })
+	// Maintenance skips what it would wait for, and to find that it takes the leases singly, oldest first.
+	singly := slices.ContainsFunc(expired, func(e Entry) bool { return d.completing(e.Place) })
+	if singly {
+		slices.SortStableFunc(expired, func(a, b Entry) int { return a.Expires.Compare(b.Expires) })
+	}
+	for _, e := range expired {
+		if d.completing(e.Place) {
 			continue
 		}
 		if !e.Leased {
 			d.sweep(e.Place)
 		}
 		d.rescueLease(e.Place)
-		rescued = append(rescued, e.Job)
+		if rescued = append(rescued, e.Job); singly {
+			d.handOn()
+		}
 	}
 	d.handOn()
-	for _, j := range slices.DeleteFunc(d.due(Waiting), Job.answered) {
-		d.reenter(j)
+	for _, j := range slices.DeleteFunc(d.due(Waiting), Job.Answered) {
+		d.reenter(j, CallbackNeverCame)
 		rescued = append(rescued, j.ID)
 	}
 	d.handOn()
@@ -78,15 +86,19 @@ func (d *draft) sweep(p Place) {
 
 func (d *draft) rescueLease(p Place) {
 	if e := d.leased(p); e != nil && d.require(e.Leased && !e.Expires.After(d.Now), ErrWrongState) {
+		cause := HeartbeatStopped
+		if e.Expires.Equal(e.Deadline) {
+			cause = DeadlinePassed
+		}
 		j, _ := d.decide(p)
-		d.reenter(j)
+		d.reenter(j, cause)
 	}
 }
 
 // reenter puts a rescued job at the tail of the shard that it came from,
 // whatever the width is now. The barrier ignores the entry.
-func (d *draft) reenter(j Job) {
-	if j.Attempt >= j.MaxAttempts {
+func (d *draft) reenter(j Job, cause Cause) {
+	if j = d.charge(j, cause); j.Attempt >= j.MaxAttempts {
 		d.end(j, Dead)
 		return
 	}

@@ -38,9 +38,9 @@ func (s State) SetKeepFinished(keep time.Duration) State {
 
 // Maintenance is what one step of maintenance did.
 type Maintenance struct {
-	Rescued, Promoted     []JobID
-	Rotated               bool
-	Pruned, PrunesBlocked int
+	Rescued, Promoted, Discarded []JobID
+	Rotated                      bool
+	Pruned, PrunesBlocked        int
 }
 
 // Maintain does all that is due.
@@ -53,6 +53,7 @@ func (s State) Maintain(env Env) (State, Maintenance, error) {
 			d.applyReleases(queue)
 		}
 		d.placeAll()
+		d.adopt()
 		m.Rotated = d.rotate()
 		for slot := range d.ring.Slots {
 			if d.carry(slot); !d.seal(slot) {
@@ -64,6 +65,7 @@ func (s State) Maintain(env Env) (State, Maintenance, error) {
 				m.PrunesBlocked++
 			}
 		}
+		m.Discarded = d.discardOld()
 		return m
 	})
 }
@@ -98,7 +100,7 @@ func (s State) Prune() (State, bool, error) {
 }
 
 func (s State) inSlot(slot int) []Entry {
-	return slices.DeleteFunc(slices.Concat(s.entries, s.arrivals), func(e Entry) bool { return e.Slot != slot })
+	return slices.DeleteFunc(slices.Concat(s.entries, s.arrivals, s.strays), func(e Entry) bool { return e.Slot != slot })
 }
 
 func (d *draft) rotate() bool {

@@ -53,6 +53,9 @@ type Job struct {
 	Attempt int    // attempts started, less those that were given back
 	Resumed string // the payload of the callback that last resumed it
 
+	Enqueued, Ended time.Time
+	Failures        []Failure // the latest, oldest first
+
 	claimed  bool // at least once
 	callback callback
 
@@ -60,6 +63,24 @@ type Job struct {
 	entered  entering // when it became ready
 	admitted bool     // it was claimed under strict keys, which still bind it
 }
+
+// Failure is an attempt that was used up.
+type Failure struct {
+	Attempt int
+	At      time.Time
+	Cause   Cause
+}
+
+// Cause is why an attempt was used up.
+type Cause string
+
+// The last three are rescues.
+const (
+	Reported          Cause = "reported"
+	HeartbeatStopped  Cause = "heartbeat"
+	DeadlinePassed    Cause = "deadline"
+	CallbackNeverCame Cause = "callback"
+)
 
 // span is a commit, from its start to its end, measured in stamps.
 type span struct{ from, to int64 }
@@ -108,7 +129,7 @@ type Entry struct {
 	Width     int       // the width that routed it; zero if the barrier ignores it
 	Stamp     int64     // rises across all lanes
 	LastStamp int64     // its transaction's last in this queue and priority
-	Published time.Time // when it was stamped
+	Published time.Time // when LastStamp was drawn
 
 	Claimed  bool      // it has a receipt
 	Leased   bool      // it has outlived its receipt
@@ -117,7 +138,9 @@ type Entry struct {
 	Ended    bool      // it has an outcome
 
 	length  time.Duration // of the lease
-	entered entering      // only Check reads this
+	written int64         // rises across all lanes
+	stamped time.Time
+	entered entering // only Check reads this
 }
 
 // Env is what a step takes from outside.
@@ -127,6 +150,11 @@ type Env struct {
 	Rotor map[JobID]int
 	// Snapshot, if set, is the older state from which a producer reads settings.
 	Snapshot *State
+	// StaleTwins are the jobs that a holder in the Snapshot keeps out, though it has ended since.
+	// Whether it does depends on what has been tidied.
+	StaleTwins map[JobID]bool
+	// Rank orders the jobs that MoveQueue brings from several lanes into one, where no guarantee does.
+	Rank map[JobID]int
 }
 
 // State is the whole database. Make the first with [New].
@@ -137,6 +165,8 @@ type State struct {
 
 	entries    []Entry // in the order in which they were placed
 	arrivals   []Entry // committed, with no place yet
+	strays     []Entry // committed, with no stamp
+	written    int64
 	lastPlaces map[Lane]int64
 	floors     map[Lane]int64 // the cursor that prune left
 	stamp      int64
@@ -145,6 +175,9 @@ type State struct {
 	holders  map[queueKey]JobID
 	line     []JobID // the blocked jobs, in the order they were parked
 	releases []JobID // jobs that are to give up their keys at the next Release
+
+	discarded []Job             // those that are unique for a period
+	buckets   map[string]bucket // by queue
 
 	owedTurns map[string]bool // by queue
 	lineEnds  map[Lane]int64  // by queue and priority, a place in the release lane
@@ -155,7 +188,7 @@ func New(slots int) State {
 	return State{
 		queues: map[string]Queue{}, jobs: map[JobID]Job{}, txs: map[TxID]Tx{},
 		lastPlaces: map[Lane]int64{}, floors: map[Lane]int64{},
-		holders:   map[queueKey]JobID{},
+		holders: map[queueKey]JobID{}, buckets: map[string]bucket{},
 		owedTurns: map[string]bool{}, lineEnds: map[Lane]int64{},
 		ring: Ring{Slots: slots, KeepFinished: defaultKeepFinished},
 	}
@@ -169,7 +202,11 @@ func (s State) Job(id JobID) (Job, bool) {
 
 // Jobs returns every job, by id.
 func (s State) Jobs() []Job {
-	return slices.SortedFunc(maps.Values(s.jobs), func(a, b Job) int { return cmp.Compare(a.ID, b.ID) })
+	jobs := make([]Job, 0, len(s.jobs))
+	for _, id := range slices.Sorted(maps.Keys(s.jobs)) {
+		jobs = append(jobs, s.jobs[id])
+	}
+	return jobs
 }
 
 // Entries returns the entries that have a place, in the order in which they got it.
@@ -184,9 +221,9 @@ func (s State) Floor(l Lane) int64 { return s.floors[l] }
 // Cursor returns the place of a lane's newest receipt, or its floor.
 func (s State) Cursor(l Lane) int64 {
 	cursor := s.floors[l]
-	for _, e := range s.entries {
-		if e.Lane == l && e.Claimed {
-			cursor = max(cursor, e.Seq)
+	for i := len(s.entries) - 1; i >= 0; i-- {
+		if e := &s.entries[i]; e.Claimed && e.Lane == l {
+			return max(cursor, e.Seq)
 		}
 	}
 	return cursor
@@ -205,7 +242,7 @@ func (s State) step(env Env, change func(*draft)) (State, error) {
 	d := draft{State: s, Env: env}
 	d.queues, d.jobs, d.txs = maps.Clone(s.queues), maps.Clone(s.jobs), maps.Clone(s.txs)
 	d.lastPlaces, d.floors = maps.Clone(s.lastPlaces), maps.Clone(s.floors)
-	d.holders = maps.Clone(s.holders)
+	d.holders, d.buckets = maps.Clone(s.holders), maps.Clone(s.buckets)
 	d.entries, d.arrivals = slices.Clone(s.entries), slices.Clone(s.arrivals)
 	d.line, d.releases = slices.Clone(s.line), slices.Clone(s.releases)
 	d.owedTurns, d.lineEnds = maps.Clone(s.owedTurns), maps.Clone(s.lineEnds)

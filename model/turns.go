@@ -9,17 +9,18 @@ import (
 // LanesByTurn returns a queue's lanes that have placed work, in the order that a claim
 // tries them (NoStarvation). The current width plays no part (Drains).
 func (s State) LanesByTurn(now time.Time, queue string) []Lane {
-	lanes, _ := s.lanesByTurn(now, queue)
+	lanes, _ := s.lanesByTurn(now, queue, nil)
 	return lanes
 }
 
 // OwesTurn reports whether a queue's release lane gave way the last time that it had to take turns.
 func (s State) OwesTurn(queue string) bool { return s.owedTurns[queue] }
 
-// chooseLanes is LanesByTurn for a claim, which uses up the turn.
-func (d *draft) chooseLanes(queue string) []Lane {
-	lanes, takesTurns := d.lanesByTurn(d.Now, queue)
-	if takesTurns {
+// chooseLanes is LanesByTurn for a claim, whose first round uses up the turn.
+// In later rounds, turns counts those that each lane has had.
+func (d *draft) chooseLanes(queue string, turns map[Lane]int) []Lane {
+	lanes, takesTurns := d.lanesByTurn(d.Now, queue, turns)
+	if takesTurns && turns == nil {
 		d.owedTurns[queue] = !d.owedTurns[queue]
 	}
 	return lanes
@@ -27,7 +28,7 @@ func (d *draft) chooseLanes(queue string) []Lane {
 
 // lanesByTurn puts the release lane before the backlog, but not before what is urgent or has aged as far.
 // With those it takes turns, except that it gives way to urgent work until it has aged itself.
-func (s State) lanesByTurn(now time.Time, queue string) (lanes []Lane, takesTurns bool) {
+func (s State) lanesByTurn(now time.Time, queue string, turns map[Lane]int) (lanes []Lane, takesTurns bool) {
 	q := s.Queue(queue)
 	aged := func(e Entry) int { return q.aged(cmp.Or(e.Priority, defaultPriority), now.Sub(e.Published)) }
 	var heads []Entry
@@ -37,7 +38,8 @@ func (s State) lanesByTurn(now time.Time, queue string) (lanes []Lane, takesTurn
 		}
 	}
 	slices.SortFunc(heads, func(a, b Entry) int {
-		return cmp.Or(cmp.Compare(aged(a), aged(b)), a.Published.Compare(b.Published), a.compare(b.Place))
+		return cmp.Or(cmp.Compare(aged(a), aged(b)), a.Published.Compare(b.Published),
+			cmp.Compare(a.Priority, b.Priority), cmp.Compare(turns[a.Lane], turns[b.Lane]), a.compare(b.Place))
 	})
 	released, hasReleased := s.head(ReleaseLane(queue))
 	var ahead []Lane
@@ -51,7 +53,7 @@ func (s State) lanesByTurn(now time.Time, queue string) (lanes []Lane, takesTurn
 		return lanes, false
 	}
 	takesTurns = len(ahead) > 0 && (ahead[0].Priority > topPriority || aged(released) == topPriority)
-	if takesTurns && s.owedTurns[queue] {
+	if takesTurns && (s.owedTurns[queue] || turns != nil) {
 		ahead = nil
 	}
 	behind := slices.DeleteFunc(lanes, func(l Lane) bool { return slices.Contains(ahead, l) })

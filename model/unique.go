@@ -13,9 +13,9 @@ type Unique struct {
 	Fingerprint string        // empty if the job is not unique. It covers the queue, so a move gives it up
 	Identity    string        // it follows the job to another queue. The default is the fingerprint
 	UntilEnded  bool          // hold both until the job has ended
-	Period      time.Duration // hold both for this long, whatever the job does
+	Period      time.Duration // hold both to the end of the period, counted from 1970, whatever the job does
 
-	since time.Time
+	until time.Time
 	held  bool // until a period ends, if there is one
 }
 
@@ -27,28 +27,47 @@ func twins(a, b Job) bool {
 
 func (j Job) holdsFingerprint(now time.Time) bool {
 	u := j.Unique
-	return u.held && (u.Period == 0 || now.Before(u.since.Add(u.Period))) && (u.Period > 0 || j.State != Completed)
+	return u.held && (u.Period == 0 || now.Before(u.until)) && (u.Period > 0 || j.State != Completed)
+}
+
+func periodEnd(now time.Time, period time.Duration) time.Time {
+	if period == 0 {
+		return time.Time{}
+	}
+	return now.Add(period - time.Duration(now.UnixNano())%period)
 }
 
 func (u Unique) untilClaimed() bool { return !u.UntilEnded && u.Period == 0 }
 
 // duplicateOf returns the job that keeps j out, as a transaction sees it.
 func (d *draft) duplicateOf(id TxID, j Job) (JobID, bool) {
+	if j.Unique.Identity == "" {
+		return 0, false
+	}
 	isTwin := func(other Job) bool { return twins(j, other) }
 	for other, tx := range d.txs {
 		d.require(other == id || !slices.ContainsFunc(tx.dropped, isTwin), ErrWouldWait)
-		if i := slices.IndexFunc(tx.Jobs, isTwin); i >= 0 {
-			return tx.Jobs[i].ID, d.require(other == id, ErrWouldWait)
+		for _, twin := range tx.Jobs {
+			if isTwin(twin) && d.require(other == id, ErrWouldWait) && twin.holdsFingerprint(d.Now) {
+				return twin.ID, true
+			}
 		}
 	}
-	var holder Job
-	for _, other := range d.jobs {
-		// Its two names may have a holder each. The identity's comes first.
-		if isTwin(other) && other.holdsFingerprint(d.Now) && (!holder.Unique.held || other.Unique.Identity == j.Unique.Identity) {
+	holder := d.twinOf(j, d.Now)
+	if !holder.Unique.held && d.Snapshot != nil && d.StaleTwins[j.ID] {
+		holder = d.Snapshot.twinOf(j, d.Now)
+	}
+	return holder.ID, holder.Unique.held
+}
+
+// twinOf returns the job that holds one of j's names, or else none. They may have a holder each, and the identity's comes first.
+func (s State) twinOf(j Job, now time.Time) (holder Job) {
+	for _, other := range slices.Concat(s.Jobs(), s.discarded) {
+		if twins(j, other) && other.holdsFingerprint(now) && (!holder.Unique.held || other.Unique.Identity == j.Unique.Identity) {
 			holder = other
 		}
 	}
-	return holder.ID, holder.Unique.held
+	return holder
 }
 
 // droppedDuplicateOf reports whether an open transaction has had a duplicate of j dropped.
