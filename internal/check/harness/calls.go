@@ -3,11 +3,9 @@ package harness
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/braid/braid/impl"
@@ -66,6 +64,20 @@ func (c call) outsideTx(ctx context.Context) {
 	case traces.Tick:
 		c.recordFailure(began, c.tick(ctx, c.Seconds))
 		return
+	case traces.Tune:
+		c.recordFailure(began, client.UpdateQueue(ctx, c.Queue, func(q *impl.QueueSettings) {
+			q.RateLimit, q.RateBurst, q.Aging, q.KeepDead = c.Rate, c.Burst, seconds(cmp.Or(c.Aging, defaultAging)), seconds(c.KeepDead)
+		}))
+		return
+	case traces.MoveQueue:
+		c.moveQueue(ctx, client)
+		return
+	case traces.Why:
+		c.why(ctx, client)
+		return
+	case traces.Inspect:
+		c.recordFailure(began, c.inspect(ctx, client))
+		return
 	case traces.KeepFinished:
 		c.recordFailure(began, client.SetKeepFinished(ctx, seconds(c.Seconds)))
 		return
@@ -110,13 +122,17 @@ func (c call) claim(ctx context.Context, client *impl.Client) (jobs []traces.Job
 		return nil, unexpected{err}
 	}
 	for _, j := range claimed {
-		number, err := strconv.ParseInt(string(j.Args), 10, 64)
-		if err != nil || number < 1 {
-			return nil, fmt.Errorf("claimed a job with arguments %q, which nobody enqueued", j.Args)
+		number, err := numberOf(j.Args)
+		if err != nil {
+			return nil, err
+		}
+		if j.Queue != c.Queue || j.Kind != jobKind {
+			return nil, fmt.Errorf("claimed job %d with queue %q and kind %q", number, j.Queue, j.Kind)
 		}
 		c.learn(number, j.ID)
 		c.change(func() {
 			named := traces.Job{Job: number, Shard: j.Shard, LaneSeq: j.LaneSeq, Attempt: j.Attempt}
+			named.Detail = claimDetail(optionsDetail(j.Key, j.Priority, j.MaxAttempts, j.Timeout), string(j.Resumed))
 			jobs = append(jobs, c.leases.add(c.Client, named, &engineLease{Lease: j.Lease, id: j.ID}))
 		})
 	}
@@ -174,7 +190,7 @@ func (c call) failOrAnswer(ctx context.Context, client *impl.Client, l *engineLe
 	case traces.AsFail:
 		return client.FailCallback(ctx, token, errPlanned.Error())
 	case traces.AsResume:
-		return client.ResumeCallback(ctx, token, json.RawMessage("{}"))
+		return client.ResumeCallback(ctx, token, resumePayload)
 	case traces.AsRetry:
 		return client.Fail(ctx, l.Lease, impl.RetryAfter(errPlanned, delay))
 	case traces.AsSnooze:

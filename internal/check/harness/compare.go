@@ -32,6 +32,11 @@ func (f *follower) compareAnswers(before model.State, got, want []traces.Op) *di
 	if slices.EqualFunc(got, want, sameOp) {
 		return nil
 	}
+	if slices.EqualFunc(withoutDetails(got), withoutDetails(want), sameOp) {
+		op, wantOp := firstDifference(got, want, sameOp)
+		g, w := firstDifference(op.Jobs, wantOp.Jobs, func(a, b traces.Job) bool { return a == b })
+		return differs(jobRecord, "the engine answered %q for job %d, and the model %q", g.Detail, g.Job, w.Detail)
+	}
 	return differs(f.endangeredByAnswers(before, got, want), "the engine answered [%s] and the model [%s]", list(got), list(want))
 }
 
@@ -45,7 +50,7 @@ func (f *follower) checkModel() *difference {
 }
 
 func sameOp(a, b traces.Op) bool {
-	if a.Op == traces.Rescue {
+	if a.Op == traces.Rescue || a.Op == traces.Move || a.Op == traces.Discard {
 		// The order across queues is arbitrary, and that within a lane shows in later claims.
 		byNumber := func(a, b traces.Job) int { return cmp.Compare(a.Job, b.Job) }
 		a.Jobs, b.Jobs = slices.SortedFunc(slices.Values(a.Jobs), byNumber), slices.SortedFunc(slices.Values(b.Jobs), byNumber)
@@ -62,18 +67,28 @@ func list(ops []traces.Op) string {
 }
 
 func (f *follower) compareState() *difference {
-	state := f.oracle.state
+	// The views show the places that would be given out now.
+	state, _ := f.oracle.state.PlaceAll()
+	live := liveEntries(state)
 	for _, j := range state.Jobs() {
 		want := observed(traces.Job{Job: f.oracle.numbers[j.ID], Queue: j.Queue, State: string(j.State), Shard: j.Shard, Attempt: j.Attempt})
 		got, shown := f.jobs[want.Job]
-		if !shown && f.pruned && (j.State == model.Completed || j.State == model.Cancelled) {
+		if !shown && f.forgettable[want.Job] {
 			continue
 		}
 		if !shown {
 			return differs(linearizability.NoLoss, "the engine has lost what the model has as %s", want)
 		}
-		if got != want {
+		gotDetail, wantDetail := got.Detail, storedInModel(j, live[j.ID]).detail(j.State)
+		if got.Detail = ""; got != want {
 			return differs(endangeredByState(got, want), "the engine shows %s and the model %s", got, want)
+		}
+		if f.untimed[want.Job] {
+			gotDetail, _, _ = strings.Cut(gotDetail, timesMark)
+			wantDetail, _, _ = strings.Cut(wantDetail, timesMark)
+		}
+		if f.detailed && gotDetail != wantDetail {
+			return differs(jobRecord, "the engine shows %s with %q, and the model with %q", got, gotDetail, wantDetail)
 		}
 	}
 	for _, n := range slices.Sorted(maps.Keys(f.jobs)) {
@@ -81,18 +96,37 @@ func (f *follower) compareState() *difference {
 			return differs(linearizability.OneOutcome, "the engine shows %s, which the model does not have", f.jobs[n])
 		}
 	}
-	return f.compareLanes()
+	return f.compareLanes(state)
 }
 
-func (f *follower) compareLanes() *difference {
-	// The views show the places that would be given out now.
-	state, _ := f.oracle.state.PlaceAll()
-	lanes, heads := maps.Clone(f.lanes), map[model.Lane]int64{}
+// liveEntries returns the entry of each job that is placed in a lane.
+func liveEntries(state model.State) map[model.JobID]model.Entry {
+	live := map[model.JobID]model.Entry{}
 	for _, e := range state.Entries() {
-		lanes[e.Lane] = f.lanes[e.Lane]
-		if !e.Claimed && !e.Ended && heads[e.Lane] == 0 {
-			heads[e.Lane] = e.Seq
+		if !e.Ended {
+			live[e.Job] = e
 		}
+	}
+	return live
+}
+
+// headsOf returns the first unclaimed place of each lane that has entries, or 0.
+func headsOf(state model.State) map[model.Lane]int64 {
+	heads := map[model.Lane]int64{}
+	for _, e := range state.Entries() {
+		if heads[e.Lane] == 0 {
+			if heads[e.Lane] = 0; !e.Claimed && !e.Ended {
+				heads[e.Lane] = e.Seq
+			}
+		}
+	}
+	return heads
+}
+
+func (f *follower) compareLanes(state model.State) *difference {
+	lanes, heads := maps.Clone(f.lanes), headsOf(state)
+	for lane := range heads {
+		lanes[lane] = f.lanes[lane]
 	}
 	var complaints []string
 	for lane, got := range lanes {

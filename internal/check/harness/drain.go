@@ -13,10 +13,11 @@ import (
 
 // drain works the queues until nothing more comes, and records what is left.
 func (r *run) drain(ctx context.Context) {
-	queues, paused := map[string]bool{}, map[string]bool{}
+	queues, paused, limited := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	jobs, longestWait := 0, defaultLease
 	for _, s := range r.plan {
 		queues[s.Queue], paused[s.Queue] = true, paused[s.Queue] || s.Do == traces.Pause
+		limited[s.Queue] = limited[s.Queue] || s.Rate > 0
 		if s.Do != traces.KeepFinished {
 			longestWait = max(longestWait, s.Seconds)
 		}
@@ -38,6 +39,9 @@ func (r *run) drain(ctx context.Context) {
 		return slices.ContainsFunc(added, func(op traces.Op) bool { return op.Result == traces.OK && len(op.Jobs) > 0 })
 	}
 	for _, queue := range names {
+		if limited[queue] {
+			do(traces.Step{Do: traces.Tune, Queue: queue})
+		}
 		if paused[queue] {
 			do(traces.Step{Do: traces.Resume, Queue: queue})
 		}
@@ -45,6 +49,7 @@ func (r *run) drain(ctx context.Context) {
 
 	last := call{run: r, Step: traces.Step{Do: traces.Drain}}
 	var left []traces.Job
+	drained := false
 	// A round that gets anywhere ends a job or readies one, and a claim may spend
 	// itself on a queue's keys; only a broken engine needs more.
 	for round, idle := 0, 0; round < 4*jobs+8 && idle < 3 && ctx.Err() == nil; round++ {
@@ -56,6 +61,7 @@ func (r *run) drain(ctx context.Context) {
 		}
 		if !progress {
 			if left = last.unfinished(ctx); len(left) == 0 {
+				drained = true
 				break
 			}
 			for _, j := range left {
@@ -70,7 +76,10 @@ func (r *run) drain(ctx context.Context) {
 	}
 	last.audit(ctx)
 	began := r.now()
-	last.record(traces.Op{Op: traces.Drain, Jobs: last.unfinished(ctx)}, began, nil)
+	if !drained {
+		left = last.unfinished(ctx)
+	}
+	last.record(traces.Op{Op: traces.Drain, Jobs: left}, began, nil)
 }
 
 func (c call) unfinished(ctx context.Context) []traces.Job {

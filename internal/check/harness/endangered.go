@@ -13,6 +13,7 @@ const (
 	noStarvation = "NoStarvation"
 	uniqueness   = "a job's uniqueness"
 	runTime      = "a job's run time"
+	jobRecord    = "what is shown of a job"
 )
 
 // firstDifference returns the first items that differ. One that is missing is zero.
@@ -48,6 +49,8 @@ func (f *follower) endangeredByAnswers(before model.State, answers, expected []t
 		return linearizability.Drains
 	case op.Op == traces.Claim:
 		return f.endangeredByClaim(before, got, want)
+	case op.Op == traces.Why || wantOp.Op == traces.Why:
+		return jobRecord
 	case op.Op == traces.Promote:
 		return runTime
 	}

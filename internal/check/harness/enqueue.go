@@ -1,9 +1,11 @@
 package harness
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strconv"
 
@@ -15,7 +17,16 @@ import (
 
 const jobKind = "job"
 
-func argsOf(j traces.NewJob) json.RawMessage { return strconv.AppendInt(nil, j.Job, 10) }
+// argsOf is the job's number, padded with spaces.
+func argsOf(j traces.NewJob) json.RawMessage { return fmt.Appendf(nil, "%*d", j.Bytes, j.Job) }
+
+func numberOf(args json.RawMessage) (int64, error) {
+	number, err := strconv.ParseInt(string(bytes.TrimSpace(args)), 10, 64)
+	if err != nil || number < 1 {
+		return 0, fmt.Errorf("a job has arguments %.40q, which nobody enqueued", args)
+	}
+	return number, nil
+}
 
 func hasUnique(s traces.Step) bool {
 	return slices.ContainsFunc(s.Jobs, func(j traces.NewJob) bool { return j.Unique != "" })
@@ -47,6 +58,8 @@ func (c call) enqueue(ctx context.Context, tx pgx.Tx) ([]traces.Job, error) {
 		if !r.Duplicate {
 			jobs[i].ID = r.ID
 			c.learn(jobs[i].Job, r.ID)
+		} else {
+			jobs[i].Detail = twinDetail(r.ID)
 		}
 	}
 	return jobs, nil
@@ -60,7 +73,7 @@ func (c call) newJobs() []impl.NewJob {
 			MaxAttempts: j.MaxAttempts, Timeout: seconds(j.Timeout), Delay: seconds(j.Delay),
 		}
 		if j.Unique != "" {
-			jobs[i].Unique = &impl.Unique{Key: j.Unique, UntilEnded: j.UntilEnded}
+			jobs[i].Unique = &impl.Unique{Key: j.Unique, UntilEnded: j.UntilEnded, Period: seconds(j.Period)}
 		}
 	}
 	return jobs
@@ -71,12 +84,12 @@ func (c call) enqueueBySQL(ctx context.Context, tx pgx.Tx) ([]impl.Enqueued, err
 		SELECT braid.enqueue($1, $2, $3::text::json, ordering_key => $4::text, priority => nullif($5, 0),
 		         max_attempts => nullif($6, 0), timeout => nullif($7, 0) * interval '1 second',
 		         run_at => braid.now() + nullif($8, 0) * interval '1 second',
-		         unique_fingerprint => $9, unique_until_ended => $10),
+		         unique_fingerprint => $9, unique_until_ended => $10, unique_period => nullif($11, 0) * interval '1 second'),
 		       $9::bytea IS NOT NULL AND braid.was_duplicate()`
 	results := make([]impl.Enqueued, len(c.Jobs))
 	for i, j := range c.newJobs() {
 		err := tx.QueryRow(ctx, query, j.Queue, j.Kind, string(j.Args), j.Key, j.Priority, j.MaxAttempts, c.Jobs[i].Timeout,
-			c.Jobs[i].Delay, j.Fingerprint(), j.Unique != nil && j.Unique.UntilEnded).Scan(&results[i].ID, &results[i].Duplicate)
+			c.Jobs[i].Delay, j.Fingerprint(), j.Unique != nil && j.Unique.UntilEnded, c.Jobs[i].Period).Scan(&results[i].ID, &results[i].Duplicate)
 		if err != nil {
 			return nil, err
 		}

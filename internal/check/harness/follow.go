@@ -29,8 +29,10 @@ func compareWithModel(t *traces.Trace) (followed int, disagreement *linearizabil
 	var best *follower
 	var end *difference
 	var choices []choice
+	detailed := hasDetails(t)
 	for range mostOrders {
-		f := &follower{records: records, choices: choices, oracle: NewOracle(), view: newView()}
+		f := &follower{records: records, choices: choices, oracle: NewOracle(), view: newView(),
+			detailed: detailed, untimed: map[int64]bool{}, forgettable: map[int64]bool{}}
 		d := f.follow()
 		if d == nil {
 			return len(records), nil, ""
@@ -42,8 +44,8 @@ func compareWithModel(t *traces.Trace) (followed int, disagreement *linearizabil
 			break
 		}
 	}
-	if best.parted != nil && !end.undecided {
-		end = undecided(end.at, fmt.Sprintf("step %d waited part way through its jobs, and the model takes a call whole", best.parted.number))
+	if best.doubt != "" && !end.undecided {
+		end = undecided(end.at, best.doubt)
 	}
 	at := fmt.Sprintf("step %d (%s)", end.at.number, end.at.Do)
 	if end.undecided {
@@ -84,7 +86,7 @@ func recordsOf(t *traces.Trace) []record {
 			r.until = min(op.Until, len(records)+1)
 		case traces.Rotate, traces.Prune:
 		default:
-			if r.chosen == nil && r.Do == traces.Enqueue {
+			if r.chosen == nil && (r.Do == traces.Enqueue || r.Do == traces.MoveQueue) {
 				r.chosen = op.Jobs
 			}
 			op.Text, op.Client, op.Step, op.Call, op.Return, op.Line = "", 0, 0, 0, 0, 0
@@ -116,15 +118,17 @@ type follower struct {
 	made    int
 
 	waiting []*waiter
-	// parted is a step of which another may have met a part.
-	parted *record
+	// doubt is why the engine may lawfully have gone a way that the model lacks.
+	doubt string
 	// followed counts the steps that agree. progress also counts the parts of a step that do.
 	followed, progress int
 
 	// view is what the engine showed, as the observations add up.
 	*view
-	// pruned says that finished jobs may have been forgotten.
-	pruned bool
+	// detailed says that the history has details. One that has none may be of schema 1.
+	detailed bool
+	// untimed are the jobs whose times are not known, and forgettable those that the engine may have forgotten.
+	untimed, forgettable map[int64]bool
 }
 
 // A waiter is a step that has not ended. It has not started while it is behind another of its transaction.
@@ -161,10 +165,9 @@ func (f *follower) follow() *difference {
 		if r.until < r.number {
 			return undecided(r, "the history does not say when that step ended")
 		}
-		f.pruned = f.pruned || r.Do == traces.Maintain || r.Do == traces.Prune || r.Do == traces.PruneTruncate
 		for _, w := range f.waiting {
 			if w.partedBy(r.Step) {
-				f.parted = w.record
+				f.doubt = fmt.Sprintf("step %d waited part way through its jobs, and the model takes a call whole", w.number)
 			}
 		}
 		f.waiting = append(f.waiting, &waiter{record: r})
@@ -245,24 +248,34 @@ func (f *follower) finish(w *waiter) *difference {
 	step, got := *w.started, w.answers
 	if w.Do != traces.Rollback && len(got) > 0 && got[0].Result == traces.Aborted {
 		// A serialization failure or a deadlock of unique jobs, which the model leaves out.
-		switch {
-		case w.Do == traces.Commit || beginsCommit(w.Do):
-			return undecided(w.record, "a commit failed to serialize, which left gaps on schema 1")
+		switch commits := w.Do == traces.Commit || beginsCommit(w.Do); {
+		case commits && !f.detailed:
+			f.doubt = "a commit failed to serialize, which left gaps on schema 1"
 		case w.Tx == "":
 			return nil
+		case !commits:
+			got = got[1:]
 		}
-		step.Step, got = traces.Step{Do: traces.Rollback, Tx: w.Tx}, got[1:]
+		step.Step = traces.Step{Do: traces.Rollback, Tx: w.Tx}
 	}
-	if why := f.beyondTheModel(step.Step); why != "" {
-		return undecided(w.record, why)
+	if f.oracle.state.HasStrays() && slices.Contains(unsure, w.Do) {
+		f.doubt = fmt.Sprintf("step %d may have met a pack with no stamp", w.number)
+	}
+	if f.oracle.byStamp = false; w.Do == traces.Place && w.Max > 0 && f.oracle.state.Piecemeal(w.Queue) {
+		f.oracle.byStamp = f.choose(2) == 0
+		f.doubt = fmt.Sprintf("step %d may have parted a transaction's jobs at some points and not at others", w.number)
 	}
 	before := f.oracle.state
 	want, prompt := f.oracle.finish(step, w.chosen)
+	if f.noteTimes(step, before); slices.Contains([]traces.Action{traces.Maintain, traces.Prune, traces.PruneCheck}, w.Do) {
+		f.noteForgettable()
+	}
+	if !f.detailed {
+		want = withoutDetails(want)
+	}
 	switch {
 	case w.Do == traces.Reserve && len(got) < len(want):
 		return undecided(w.record, "that step gave out places on schema 1")
-	case !prompt && w.Do == traces.Callback:
-		return undecided(w.record, "it cannot give out a token beside an open CompleteTx")
 	case !prompt:
 		return &difference{at: w.record, what: "the engine went ahead where the model waits for an open transaction",
 			endangers: cmp.Or(map[traces.Action]string{traces.Enqueue: uniqueness}[w.Do], linearizability.OneOutcome)}
@@ -271,31 +284,38 @@ func (f *follower) finish(w *waiter) *difference {
 		d.at = w.record
 		return d
 	}
-	if f.progress++; w.Tx == "" && mayHaveReleased(before, f.oracle.state) {
-		return undecided(w.record, "the engine was free to release a key that CompleteTx had left")
-	}
+	f.progress++
 	return nil
 }
 
-func (f *follower) beyondTheModel(s traces.Step) string {
-	switch tx := f.oracle.txs[s.Tx]; {
-	case tx != nil && tx.snapshot != nil && hasUnique(s):
-		return "it does not say which duplicates an old snapshot sees"
-	case s.Do == traces.LoseStamps:
-		return "it has no packs without stamps"
-	case s.Do == traces.Place && s.Max > 0 && f.oracle.piecemeal:
-		return "it has no bound that could part a transaction's jobs"
+// unsure lists the steps whose effect on a pack with no stamp depends on its slot.
+var unsure = []traces.Action{traces.Cancel, traces.Move, traces.MoveQueue, traces.Prune, traces.PruneCheck, traces.Why}
+
+// noteTimes marks the jobs that a step changed after it had waited through a tick. It may have read the clock at either end.
+func (f *follower) noteTimes(step started, before model.State) {
+	if step.now.Equal(f.oracle.env.Now) {
+		return
 	}
-	return ""
+	for _, j := range step.Jobs {
+		f.untimed[j.Job] = true
+	}
+	for _, h := range step.picked {
+		f.untimed[h.name.Job] = true
+	}
+	for _, j := range f.oracle.state.Jobs() {
+		if was, _ := before.Job(j.ID); was.State != j.State || was.Queue != j.Queue {
+			f.untimed[f.oracle.numbers[j.ID]] = true
+		}
+	}
 }
 
-// mayHaveReleased reports whether a keyed job ended, or moved, without a key to give up, while
-// CompleteTx had left one to be released. The engine may release that one then, or later.
-func mayHaveReleased(before, after model.State) bool {
-	return slices.ContainsFunc(before.Jobs(), func(was model.Job) bool {
-		is, _ := after.Job(was.ID)
-		ended := is.State != was.State && (is.State == model.Completed || is.State == model.Cancelled || is.State == model.Dead)
-		_, held := after.Holder(was.Queue, was.Key)
-		return held && (ended || is.Queue != was.Queue) && after.OwesRelease(was.Queue)
-	})
+// noteForgettable marks the finished jobs that have been kept for long enough.
+func (f *follower) noteForgettable() {
+	keep := f.oracle.state.Ring().KeepFinished
+	for _, j := range f.oracle.state.Jobs() {
+		number := f.oracle.numbers[j.ID]
+		if (j.State == model.Completed || j.State == model.Cancelled) && (f.untimed[number] || !j.Ended.Add(keep).After(f.oracle.env.Now)) {
+			f.forgettable[number] = true
+		}
+	}
 }

@@ -57,6 +57,7 @@ func Open(ctx context.Context, url string) (*Harness, error) {
 		h.Close()
 		return nil, fmt.Errorf("install the engine: %w", err)
 	}
+	h.pool.Reset() // the migration filled its session's caches, which every TRUNCATE would search
 	return h, nil
 }
 

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"context"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -18,9 +19,13 @@ func (c call) maintain(ctx context.Context, client *impl.Client) {
 	began := c.now()
 	switch c.Do {
 	case traces.Maintain:
+		dead := c.deadToTidy(ctx)
 		m, err := client.Maintain(ctx)
 		c.record(traces.Op{Op: traces.Rescue, Jobs: byID(m.Rescued)}, began, err)
 		c.record(traces.Op{Op: traces.Promote, Jobs: byID(m.Promoted)}, began, nil)
+		if len(dead) > 0 {
+			c.recordDiscarded(ctx, began, dead)
+		}
 		if m.Pruned > 0 {
 			c.record(traces.Op{Op: traces.Prune, Text: "pruned"}, began, nil)
 		}
@@ -42,6 +47,27 @@ func (c call) maintain(ctx context.Context, client *impl.Client) {
 				c.truncate(ctx, slot)
 			}
 		}
+	}
+}
+
+// deadToTidy lists the dead jobs, if the plan lets maintenance discard any. It does not say which it did.
+func (c call) deadToTidy(ctx context.Context) []traces.Job {
+	if !slices.ContainsFunc(c.plan, func(s traces.Step) bool { return s.KeepDead > 0 }) {
+		return nil
+	}
+	return slices.DeleteFunc(c.unfinished(ctx), func(j traces.Job) bool { return j.State != string(impl.StateDead) })
+}
+
+func (c call) recordDiscarded(ctx context.Context, began int64, dead []traces.Job) {
+	left, err := c.listJobs(ctx)
+	op := traces.Op{Op: traces.Discard}
+	for _, j := range dead {
+		if !slices.ContainsFunc(left, func(l traces.Job) bool { return l.Job == j.Job }) {
+			op.Jobs = append(op.Jobs, traces.Job{Job: j.Job})
+		}
+	}
+	if len(op.Jobs) > 0 || err != nil {
+		c.record(op, began, err)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 const (
 	ringSlots    = 4
 	defaultLease = 30
+	defaultAging = 60
 )
 
 // epoch is the database's time when a plan begins. Only a tick moves it.
@@ -29,9 +30,9 @@ type Oracle struct {
 	txs     map[string]*oracleTx
 	ids     map[int64]model.JobID
 	numbers map[model.JobID]int64
-	// piecemeal says that a transaction has enqueued since its commit began.
-	piecemeal bool
-	begun     model.TxID
+	// byStamp makes the next Place part each transaction's jobs.
+	byStamp bool
+	begun   model.TxID
 	// started and err belong to the step that is being finished.
 	started started
 	err     error
@@ -108,14 +109,15 @@ func (o *Oracle) Jobs(states ...model.JobState) (numbers []int64) {
 }
 
 // Do runs one step. chosen has what the engine was free to choose for the step's
-// jobs: their ids and, from a Go client, the shards of those with no key. In SQL
+// jobs: their ids and, from a Go client, the shards of those with no key;
+// for MoveQueue, their order. In SQL
 // the harness's clock is the rotor. Do returns false if the step would wait for
 // an open transaction, and the oracle is then of no further use.
 func (o *Oracle) Do(s traces.Step, chosen []traces.Job) ([]traces.Op, bool) {
 	return o.finish(o.start(s), chosen)
 }
 
-// start begins the step's transaction, if that is still to do, and picks its leases.
+// start begins the step's transaction, if that is still to do, picks its leases, and asks for a callback's token.
 func (o *Oracle) start(s traces.Step) started {
 	if s.Tx != "" && o.txs[s.Tx] == nil {
 		o.begun++
@@ -128,6 +130,12 @@ func (o *Oracle) start(s traces.Step) started {
 	if s.Tx == "" || !o.txs[s.Tx].ignores(s.Do) {
 		begun.picked = o.leases.pick(s)
 	}
+	if (s.Do == traces.Callback || s.As == traces.AsWait) && len(begun.picked) > 0 && begun.picked[0].lease.token == nil {
+		l := begun.picked[0].lease
+		if next, token, err := o.state.Callback(l.place); err == nil {
+			o.state, l.token = next, &token
+		}
+	}
 	return begun
 }
 
@@ -135,6 +143,12 @@ func (o *Oracle) start(s traces.Step) started {
 func (o *Oracle) finish(begun started, chosen []traces.Job) ([]traces.Op, bool) {
 	s := begun.Step
 	o.started, o.env.Rotor, o.err = begun, map[model.JobID]int{}, nil
+	o.env.StaleTwins, o.env.Rank = map[model.JobID]bool{}, map[model.JobID]int{}
+	if s.Do == traces.MoveQueue {
+		for i, j := range chosen {
+			o.env.Rank[o.ids[j.Job]] = i
+		}
+	}
 	elapsed := int(begun.now.Sub(epoch).Seconds())
 	for id := range o.numbers {
 		o.env.Rotor[id] = elapsed
@@ -142,6 +156,7 @@ func (o *Oracle) finish(begun started, chosen []traces.Job) ([]traces.Op, bool) 
 	for i, j := range s.Jobs {
 		id, shard := model.JobID(strangers+j.Job), elapsed
 		if i < len(chosen) {
+			o.env.StaleTwins[id] = chosen[i].Refused
 			if id = cmp.Or(model.JobID(chosen[i].ID), id); !s.SQL {
 				shard = max(chosen[i].Shard, 0)
 			}
@@ -191,7 +206,11 @@ func (o *Oracle) do(s traces.Step) []traces.Op {
 	case traces.Maintain:
 		next, m, err := o.state.Maintain(o.env)
 		o.take(next, err)
-		return []traces.Op{{Op: traces.Rescue, Jobs: o.named(m.Rescued)}, {Op: traces.Promote, Jobs: o.named(m.Promoted)}}
+		ops := []traces.Op{{Op: traces.Rescue, Jobs: o.named(m.Rescued)}, {Op: traces.Promote, Jobs: o.named(m.Promoted)}}
+		if len(m.Discarded) > 0 {
+			ops = append(ops, traces.Op{Op: traces.Discard, Jobs: o.named(m.Discarded)})
+		}
+		return ops
 	case traces.Cancel:
 		op.Result = o.take(o.state.Cancel(o.env, id))
 	case traces.Move:
@@ -216,10 +235,23 @@ func (o *Oracle) do(s traces.Step) []traces.Op {
 	case traces.KeepFinished:
 		o.state = o.state.SetKeepFinished(seconds(s.Seconds))
 		return nil
+	case traces.Tune:
+		o.take(o.state.SetQueue(o.env, s.Queue, settingsAfter(s, o.state.Queue(s.Queue))))
+		return nil
+	case traces.MoveQueue:
+		return o.moveQueue(s)
+	case traces.Why:
+		return o.why(id)
 	case traces.Place:
+		if o.byStamp {
+			o.take(o.state.PlaceByStamp(s.Queue))
+		}
 		o.take(o.state.Place(s.Queue))
 		return nil
-	case traces.Restore, traces.LoseStamps:
+	case traces.LoseStamps:
+		o.state = o.state.LoseStamps()
+		return nil
+	case traces.Restore, traces.Inspect:
 		return nil
 	default:
 		o.turnRing(s.Do)
@@ -234,6 +266,8 @@ func settingsAfter(s traces.Step, q model.Queue) model.Queue {
 		q.Width = s.Width
 	case traces.SetQueue:
 		q.Strict, q.MoveOn = s.Strict, s.MoveOn
+	case traces.Tune:
+		q.Rate, q.Burst, q.Aging, q.KeepDead = s.Rate, s.Burst, seconds(cmp.Or(s.Aging, defaultAging)), seconds(s.KeepDead)
 	default:
 		q.Paused = s.Do == traces.Pause
 	}
@@ -261,7 +295,9 @@ func (o *Oracle) turnRing(action traces.Action) {
 // producerEnv has a producer read settings from its snapshot, or else as its call starts.
 func (o *Oracle) producerEnv(snapshot *model.State) model.Env {
 	env := o.env
-	env.Snapshot = cmp.Or(snapshot, new(o.started.state))
+	if env.Snapshot = cmp.Or(snapshot, new(o.started.state)); snapshot == nil {
+		env.StaleTwins = nil
+	}
 	return env
 }
 
@@ -277,7 +313,7 @@ func (o *Oracle) jobs(s traces.Step) []model.Job {
 			MaxAttempts: j.MaxAttempts, Timeout: seconds(j.Timeout), RunAt: now.Add(seconds(j.Delay)),
 		}
 		if j.Unique != "" {
-			jobs[i].Unique = model.Unique{Fingerprint: jobs[i].Queue + "\x00" + j.Unique, UntilEnded: j.UntilEnded}
+			jobs[i].Unique = model.Unique{Fingerprint: jobs[i].Queue + "\x00" + j.Unique, UntilEnded: j.UntilEnded, Period: seconds(j.Period)}
 			if !s.SQL { // which passes only the fingerprint
 				jobs[i].Unique.Identity = j.Unique
 			}
@@ -294,6 +330,8 @@ func enqueued(s traces.Step, results []model.Enqueued) []traces.Job {
 		}
 		if !r.Duplicate {
 			jobs[i].ID = int64(r.ID)
+		} else {
+			jobs[i].Detail = twinDetail(int64(r.ID))
 		}
 	}
 	return jobs
@@ -304,6 +342,7 @@ func (o *Oracle) claim(s traces.Step) (jobs []traces.Job) {
 	o.take(next, err)
 	for _, c := range claimed {
 		j := traces.Job{Job: o.numbers[c.Job.ID], Shard: c.Job.Shard, LaneSeq: c.Lease.Seq, Attempt: c.Job.Attempt}
+		j.Detail = claimDetail(optionsDetail(c.Job.Key, c.Job.Priority, c.Job.MaxAttempts, c.Job.Timeout), c.Job.Resumed)
 		if c.Lease.Lane == model.ReleaseLane(s.Queue) {
 			j.LaneSeq = 0
 		}
@@ -319,6 +358,9 @@ func (o *Oracle) withLeases(s traces.Step) (jobs []traces.Job) {
 	for _, h := range o.started.picked {
 		j := h.name
 		j.Refused = o.withLease(s, h.lease) != traces.OK
+		if j.Refused && s.Do == traces.Fail && h.lease.token != nil {
+			o.take(o.state.Void(*h.lease.token))
+		}
 		jobs = append(jobs, j)
 	}
 	return jobs
@@ -341,18 +383,14 @@ func (o *Oracle) complete(picked []*held[*modelLease]) (jobs []traces.Job) {
 
 func (o *Oracle) withLease(s traces.Step, l *modelLease) traces.Result {
 	if l.token == nil && (s.Do == traces.Callback || s.As == traces.AsWait) {
-		next, token, err := o.state.Callback(l.place)
-		if o.take(next, err) != traces.OK {
-			return traces.Refused
-		}
-		l.token = &token
+		return traces.Refused
 	}
 	waited := o.env.Now.Sub(o.started.now) // a delay counts from the call
 	switch delay := seconds(s.Seconds); {
 	case s.Do == traces.Extend:
 		return o.take(o.state.Extend(o.env, l.place))
 	case s.Do == traces.Callback:
-		result := o.take(o.state.Answer(o.env, *l.token, model.Answer{Verdict: model.Verdict(s.As), Delay: callbackRetryDelay}))
+		result := o.take(o.state.Answer(o.env, *l.token, model.Answer{Verdict: model.Verdict(s.As), Payload: string(resumePayload), Delay: callbackRetryDelay}))
 		if result == traces.OK {
 			o.take(o.state.ApplyAll(o.env))
 		}
@@ -380,7 +418,6 @@ func (o *Oracle) inTx(s traces.Step) []traces.Op {
 		tx.reserve(s.Do)
 		return []traces.Op{{Op: traces.Reserve, Result: o.take(o.state.Stamp(o.env, tx.id))}}
 	case s.Do == traces.Enqueue:
-		o.piecemeal = o.piecemeal || tx.reserved
 		next, results, err := o.state.EnqueueTx(o.producerEnv(tx.snapshot), tx.id, o.jobs(s)...)
 		op := traces.Op{Op: traces.Stage, Queue: s.Queue, Result: o.take(next, err), Jobs: enqueued(s, results)}
 		if err != nil {
@@ -390,7 +427,7 @@ func (o *Oracle) inTx(s traces.Step) []traces.Op {
 		return []traces.Op{op}
 	case s.Do == traces.Complete:
 		for _, h := range o.started.picked {
-			if o.take(o.state.CompleteTx(tx.id, h.lease.place)) != traces.OK {
+			if o.take(o.state.CompleteTxAt(o.env, tx.id, h.lease.place)) != traces.OK {
 				return append([]traces.Op{tx.refusal(h.name, traces.Refused)}, o.abort(s.Tx)...)
 			}
 			tx.completed = append(tx.completed, h.name)

@@ -148,7 +148,7 @@ func (r *run) waitingBackends(ctx context.Context, atLeast time.Duration) (n int
 	}
 	r.mu.Unlock()
 	// An error counts as none, and the step then meets its time limit.
-	_ = r.pool.QueryRow(ctx, waitingQuery, pids, atLeast).Scan(&n)
+	_ = r.callers.QueryRow(ctx, waitingQuery, pids, atLeast).Scan(&n)
 	return n
 }
 
