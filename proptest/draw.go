@@ -29,8 +29,8 @@ func newDrawer(t *rapid.T) *drawer {
 	d.queues = []string{"q", "r"}[:1+d.below(2)]
 	d.keys = pick(d, []string{""}, []string{"a"}, []string{"a", "b", "c"}, []string{"", "", "a", "b", "c", "d"})
 	d.widths = pick(d, []int{1, 2}, []int{1, 2, 3}, []int{1, 2, 4}, []int{1, 2, 3, 4, 6}, []int{1, 3, 4}, []int{1, 4, 64})
-	d.priorities, d.delays, d.unique, d.sql, d.bulk = d.oneIn(4), d.oneIn(3), d.oneIn(3), d.oneIn(3), d.oneIn(16)
-	d.ring = d.oneIn(5)
+	d.priorities, d.delays, d.unique, d.sql, d.bulk = d.oneIn(4), d.oneIn(3), d.oneIn(3), d.oneIn(3), d.oneIn(32)
+	d.ring = d.oneIn(8)
 	return d
 }
 
@@ -79,6 +79,8 @@ func (d *drawer) enqueue(client int) traces.Step {
 		j := traces.NewJob{Job: d.jobs, Key: pick(d, d.keys...)}
 		if !plain {
 			d.addOptions(&j, s.Queue)
+		} else if j.Key != "" && d.jobs%10 > 0 {
+			j.Key = fmt.Sprint("k", d.jobs%50) // a strict key's line is drained a job at a time
 		}
 		s.Jobs = append(s.Jobs, j)
 	}
@@ -99,7 +101,9 @@ func (d *drawer) addOptions(j *traces.NewJob, queue string) {
 		j.MaxAttempts = pick(d, 1, 2)
 	}
 	if d.unique && d.oneIn(2) {
-		j.Unique, j.UntilEnded = pick(d, d.uniqueKeys...), d.oneIn(2)
+		if j.Unique, j.UntilEnded = pick(d, d.uniqueKeys...), d.oneIn(2); !j.UntilEnded && d.oneIn(4) {
+			j.Period = pick(d, 20, 60)
+		}
 	}
 }
 
@@ -131,6 +135,8 @@ func (d *drawer) setShards(client int) traces.Step {
 func (d *drawer) settings() (steps []traces.Step) {
 	if !d.ring {
 		steps = append(steps, traces.Step{Do: traces.KeepFinished, Seconds: harness.Forever})
+	} else if d.oneIn(3) {
+		steps = append(steps, traces.Step{Do: traces.KeepFinished, Seconds: 30})
 	}
 	for _, queue := range d.queues {
 		if width := d.width(); width > 1 {

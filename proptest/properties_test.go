@@ -7,11 +7,10 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
-
-	"pgregory.net/rapid"
 
 	"github.com/braid/braid/internal/check/harness"
 	"github.com/braid/braid/internal/testdb"
@@ -21,20 +20,31 @@ import (
 
 func TestMain(m *testing.M) { testdb.Main(m) }
 
-func TestStepByStep(t *testing.T) {
-	search(t, proptest.StepPlans(), 90, reachedBySteps)
+func batch(name string) proptest.Batch {
+	all := proptest.Batches()
+	return all[slices.IndexFunc(all, func(b proptest.Batch) bool { return b.Name == name })]
 }
 
-func TestWaits(t *testing.T) {
-	search(t, proptest.WaitPlans(), 10, reachedByWaits)
-}
+func TestStepByStep(t *testing.T) { search(t, batch("steps"), stepFloors) }
+
+func TestWaits(t *testing.T) { search(t, batch("waits"), waitFloors) }
 
 func TestRaces(t *testing.T) {
 	if os.Getenv("BRAID_SOAK") != "" {
-		search(t, proptest.LongRacePlans, 2, reachedByRaces)
+		search(t, proptest.LongRaces, nil)
 		return
 	}
-	search(t, proptest.RacePlans(), 25, reachedByRaces)
+	search(t, batch("races"), raceFloors)
+}
+
+func TestCIRunsFiveHundredPlans(t *testing.T) {
+	plans := 0
+	for _, b := range proptest.Batches() {
+		plans += b.Size
+	}
+	if plans < 500 {
+		t.Errorf("the batches have %d plans", plans)
+	}
 }
 
 func open(t *testing.T) *harness.Harness {
@@ -60,7 +70,7 @@ type searcher struct {
 
 // search checks a seeded batch of plans or, in a soak, batches from fresh seeds
 // for a third of the time given.
-func search(t *testing.T, plans *rapid.Generator[*traces.Trace], batch int, mustReach []string) {
+func search(t *testing.T, plans proptest.Batch, floors reach) {
 	soak, err := time.ParseDuration(cmp.Or(os.Getenv("BRAID_SOAK"), "0s"))
 	if err != nil {
 		t.Fatalf("BRAID_SOAK: %v", err)
@@ -68,54 +78,38 @@ func search(t *testing.T, plans *rapid.Generator[*traces.Trace], batch int, must
 	dir := cmp.Or(os.Getenv("BRAID_TRACE_DIR"), filepath.Join(os.TempDir(), "braid-traces"))
 	s := &searcher{harness: open(t), dir: dir, shrinkFor: time.Minute, reach: reach{}}
 	defer s.report(t)
+	countStorage(t, s.harness)
 
+	seed, checks := given(t, "rapid.seed"), given(t, "rapid.checks")
+	plans.Size = cmp.Or(int(checks), plans.Size)
 	for end := time.Now().Add(soak / 3); s.plans == 0 || time.Now().Before(end); {
-		seed := uint64(1)
 		if soak > 0 {
-			seed = rand.Uint64() | 1
+			plans.Seed = rand.Uint64() | 1
 		}
-		if failure := s.run(t, draw(t, plans, seed, batch)); failure != "" {
+		plans.Seed = cmp.Or(seed, plans.Seed)
+		if failure := s.run(t, slices.Collect(plans.Plans())); failure != "" {
 			t.Fatal(failure)
 		}
 	}
+	s.reach.addStorage(t, s.harness)
+	s.reach[comparedShare] = 1000 * s.followed / s.steps
 	s.reach.log(t)
-	if soak == 0 && !given["rapid.checks"] { // a short search may miss something by chance
-		s.reach.require(t, mustReach)
+	if soak == 0 && seed == 0 && checks == 0 { // another search may miss something by chance
+		s.reach.require(t, floors)
 	}
 }
 
-// draw lets rapid draw plans but not judge them, since it would call a race that does not repeat flaky.
-func draw(t *testing.T, plans *rapid.Generator[*traces.Trace], seed uint64, batch int) (drawn []*traces.Trace) {
-	setDefault(t, "rapid.checks", strconv.Itoa(batch))
-	seed, _ = strconv.ParseUint(setDefault(t, "rapid.seed", fmt.Sprint(seed)), 10, 64)
-	rapid.Check(quiet{t}, func(t *rapid.T) {
-		plan := plans.Draw(t, "plan")
-		plan.Seed = seed
-		drawn = append(drawn, plan)
-	})
-	return drawn
-}
-
-// quiet keeps rapid from saying that the plans have passed.
-type quiet struct{ *testing.T }
-
-func (quiet) Logf(string, ...any) {}
-
-// given lists the flags of the command line, before any default is set.
-var given map[string]bool
-
-// setDefault sets one of rapid's flags unless the command line has, and returns its value.
-func setDefault(t *testing.T, name, value string) string {
-	if given == nil {
-		given = map[string]bool{}
-		flag.Visit(func(f *flag.Flag) { given[f.Name] = true })
-	}
-	if !given[name] {
-		if err := flag.Set(name, value); err != nil {
-			t.Fatal(err)
+// given returns the value of one of rapid's flags, or 0 if the command line does not set it.
+func given(t *testing.T, name string) (value uint64) {
+	flag.Visit(func(f *flag.Flag) {
+		if f.Name == name {
+			var err error
+			if value, err = strconv.ParseUint(f.Value.String(), 10, 64); err != nil {
+				t.Fatal(err)
+			}
 		}
-	}
-	return flag.Lookup(name).Value.String()
+	})
+	return value
 }
 
 // run explains the first plan that fails, if any does.

@@ -67,7 +67,7 @@ func (r *racer) transaction(client int, steps ...traces.Step) []traces.Step {
 		}
 		// A unique job would wait for its duplicate while holding an outcome.
 		for at := range steps[i].Jobs {
-			steps[i].Jobs[at].Unique, steps[i].Jobs[at].UntilEnded = "", false
+			steps[i].Jobs[at].Unique, steps[i].Jobs[at].UntilEnded, steps[i].Jobs[at].Period = "", false, 0
 		}
 	}
 	steps[0].Isolation = isolation

@@ -16,26 +16,6 @@ import (
 // histories show. A property that never meets one says nothing about it.
 type reach map[string]int
 
-var reachedByBoth = []string{
-	"a rollback after the stamp", "a prepared commit", "a slow commit that was placed late", "a prune", "a lowering with a backlog", "a key claimed from two shards",
-	"a job released from its key's line", "a rescue", "a completion that lost its lease", "an enqueue from SQL",
-	"CompleteTx in read committed", "CompleteTx in repeatable read", "CompleteTx in serializable",
-	"fail as retry", "fail as snooze", "fail as dead", "fail as wait", "extend", "promote", "cancel", "discard",
-}
-
-var (
-	reachedBySteps = slices.Concat(reachedByBoth, []string{
-		"a CompleteTx that lost its lease", "a snapshot too old to decide", "a duplicate",
-		"a prune that was turned away", "callback as complete", "callback as fail", "callback as resume",
-		"a slow commit overtaken from another shard of its key", "retry", "redrive", "pause", "move",
-	})
-	reachedByRaces = slices.Concat(reachedByBoth, []string{"a rescue that raced a completion", "overlapping claims", "overlapping enqueues"})
-	reachedByWaits = []string{
-		"a compared wait of enqueue", "a compared wait of complete", "a compared wait of fail", "a compared wait of cancel",
-		"a compared wait that outlasted its plan",
-	}
-)
-
 func (r reach) log(t *testing.T) {
 	t.Helper()
 	var counts []string
@@ -45,11 +25,11 @@ func (r reach) log(t *testing.T) {
 	t.Logf("reached:\n%s", strings.Join(counts, "\n"))
 }
 
-func (r reach) require(t *testing.T, names []string) {
+func (r reach) require(t *testing.T, floors reach) {
 	t.Helper()
-	for _, name := range names {
-		if r[name] == 0 {
-			t.Errorf("no run reached %s", name)
+	for name, floor := range floors {
+		if r[name] < floor {
+			t.Errorf("the runs reached %s %d times, and must %d times", name, r[name], floor)
 		}
 	}
 }
@@ -63,6 +43,10 @@ func (r reach) note(name string, reached bool) {
 func (r reach) add(run *harness.Run) {
 	t := run.Trace
 	r.addOvertakings(t)
+	if t.Mode != traces.Race {
+		r.addCombinations(t)
+		r.note("a plan that left the model", run.Followed < len(t.Plan))
+	}
 	isolation, reserved := map[string]string{}, map[string]traces.Action{}
 	for _, s := range t.Plan {
 		isolation[s.Tx] = cmp.Or(isolation[s.Tx], s.Isolation)

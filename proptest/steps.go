@@ -10,20 +10,32 @@ import (
 	"github.com/braid/braid/traces"
 )
 
-const longestPlan = 70
+// A plan has up to this many steps after its scene.
+const longestPlan = 36
 
 // StepPlans draws plans to be run one step at a time. It runs each on the model
 // as it draws, so that most steps find a job in the state that they need.
 func StepPlans() *rapid.Generator[*traces.Trace] {
-	return rapid.Custom(func(t *rapid.T) *traces.Trace {
-		p := planner{drawer: newDrawer(t), oracle: harness.NewOracle()}
-		p.add(p.settings()...)
-		moves := p.moves()
-		for length := 10 + p.below(longestPlan-10); len(p.plan) < length; {
-			pick(p.drawer, moves...)()
-		}
-		return &traces.Trace{Header: traces.Header{Mode: traces.Steps}, Plan: p.plan}
-	})
+	return rapid.Custom(func(t *rapid.T) *traces.Trace { return stepPlan(t, pick(&drawer{t: t}, openings...)) })
+}
+
+// stepPlan plays a scene on the empty queues, and goes on at random from the state that it left.
+func stepPlan(t *rapid.T, opening scene) *traces.Trace {
+	p := planner{drawer: newDrawer(t), oracle: harness.NewOracle()}
+	p.ring = opening.ring || p.ring && !opening.large
+	p.add(p.settings()...)
+	opening.play(&p)
+	length := len(p.plan) + 2
+	if !opening.large {
+		length += p.below(longestPlan - 2)
+	}
+	for moves := p.moves(); len(p.plan) < length; {
+		pick(p.drawer, moves...)()
+	}
+	if p.oneIn(6) {
+		p.plan = slices.Insert(p.plan, len(p.plan)-p.below(len(p.plan)/2), traces.Step{Do: traces.Inspect})
+	}
+	return &traces.Trace{Header: traces.Header{Mode: traces.Steps}, Plan: p.plan}
 }
 
 type planner struct {
@@ -72,11 +84,15 @@ func (p *planner) moves() []func() {
 		{func() { p.add(traces.Step{Do: traces.Restore}) }},
 		{p.lateWorker},
 		{p.duplicate},
+		{p.why},
+		{p.tick, p.tune},
 	} {
 		if p.oneIn(2) {
 			moves = append(moves, feature...)
 		}
 	}
+	again := pick(p.drawer, smallScenes...)
+	moves = append(moves, func() { again.play(p) })
 	if p.ring {
 		moves = append(moves, p.turnRing, p.turnRing, p.pruneAround)
 	}
@@ -190,6 +206,19 @@ func (p *planner) move() {
 	if len(p.queues) > 1 {
 		p.withJob(traces.Step{Do: traces.Move, Queue: p.queue()}, model.Scheduled, model.Ready, model.Blocked)
 	}
+}
+
+func (p *planner) why() {
+	p.withJob(traces.Step{Do: traces.Why}, pick(p.drawer, model.Scheduled, model.Ready, model.Running), model.Blocked, model.Waiting, model.Dead)
+}
+
+// tune draws rates that floating point holds exactly.
+func (p *planner) tune() {
+	s := traces.Step{Do: traces.Tune, Queue: p.queue(), Aging: pick(p.drawer, 0, 10, 30), KeepDead: pick(p.drawer, 0, 0, 30)}
+	if p.oneIn(2) {
+		s.Rate, s.Burst = pick(p.drawer, 0.25, 0.5, 2, 25), pick(p.drawer, 0, 2, 3)
+	}
+	p.add(s)
 }
 
 func (p *planner) changeSettings() {
