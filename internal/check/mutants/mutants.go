@@ -1,4 +1,4 @@
-// Package mutants plants faults in the engine's SQL, to show that the checkers
+// Package mutants plants faults in the engine, to show that the checkers
 // can fail. A fault exists only in the database, or the test binary, that it
 // was planted in; the engine has no switch for it.
 package mutants
@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/braid/braid/internal/check/mutate"
 )
 
 // A Fault is a small change to the engine.
@@ -26,8 +28,11 @@ type Fault struct {
 }
 
 // An Edit replaces text that occurs once in a PL/pgSQL function. A Function of
-// "trigger NAME" stands for that trigger.
+// "trigger NAME" stands for that trigger, and a Go file's path for that file.
 type Edit struct{ Function, Old, New string }
+
+// InGo reports whether a fault needs a build, and cannot be planted in a database.
+func (f Fault) InGo() bool { return filepath.Ext(f.Edits[0].Function) == ".go" }
 
 // Named finds a fault.
 func Named(name string) (Fault, bool) {
@@ -40,7 +45,7 @@ func Named(name string) (Fault, bool) {
 
 func (e Edit) apply(definition string) (string, error) {
 	if n := strings.Count(definition, e.Old); n != 1 {
-		return "", fmt.Errorf("braid.%s has %q %d times, not once; update the fault", e.Function, e.Old, n)
+		return "", fmt.Errorf("%s has %q %d times, not once; update the fault", e.Function, e.Old, n)
 	}
 	return strings.Replace(definition, e.Old, e.New, 1), nil
 }
@@ -58,6 +63,9 @@ func (e Edit) installed(ctx context.Context, pool *pgxpool.Pool) (definition str
 
 // opening is how the edit's definition begins in the sources.
 func (e Edit) opening() string {
+	if filepath.Ext(e.Function) == ".go" {
+		return "package "
+	}
 	if trigger, ok := strings.CutPrefix(e.Function, "trigger "); ok {
 		return "CREATE CONSTRAINT TRIGGER " + trigger + " "
 	}
@@ -87,10 +95,13 @@ func (f Fault) Plant(ctx context.Context, pool *pgxpool.Pool) (restore func(cont
 	}, nil
 }
 
-// Sources returns, by path, those of the SQL files in dir that the fault
-// changes, as it changes them.
-func (f Fault) Sources(dir string) (map[string]string, error) {
-	paths, err := filepath.Glob(filepath.Join(dir, "*.sql"))
+// Sources returns, by path, the files that the fault changes, as it changes them. It works in the repository's root.
+func (f Fault) Sources() (map[string]string, error) {
+	pattern := mutate.SQLDir + "/*.sql"
+	if f.InGo() {
+		pattern = f.Edits[0].Function
+	}
+	paths, err := filepath.Glob(pattern)
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +129,7 @@ edits:
 			changed[path] = text[:start] + edited + text[start+len(definition):]
 			continue edits
 		}
-		return nil, fmt.Errorf("plant %s: no file in %s defines braid.%s", f.Name, dir, e.Function)
+		return nil, fmt.Errorf("plant %s: nothing in %s defines %s", f.Name, pattern, e.Function)
 	}
 	return changed, nil
 }

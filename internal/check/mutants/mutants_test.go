@@ -9,8 +9,6 @@ import (
 	"github.com/braid/braid/internal/testdb"
 )
 
-const schema = "../../../impl/internal/schema/code"
-
 func TestMain(m *testing.M) { testdb.Main(m) }
 
 // A fault must fit both the functions that Migrate installs and their sources.
@@ -20,7 +18,14 @@ func TestEveryFaultFitsTheEngine(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer h.Close()
+	t.Chdir("../../..")
 	for _, fault := range mutants.All {
+		if _, err := fault.Sources(); err != nil {
+			t.Error(err)
+		}
+		if fault.InGo() {
+			continue
+		}
 		restore, err := fault.Plant(t.Context(), h.Pool())
 		if err == nil {
 			err = restore(t.Context())
@@ -28,15 +33,13 @@ func TestEveryFaultFitsTheEngine(t *testing.T) {
 		if err != nil {
 			t.Error(err)
 		}
-		if _, err := fault.Sources(schema); err != nil {
-			t.Error(err)
-		}
 	}
 }
 
 func TestAFaultThatNoLongerFitsIsAnError(t *testing.T) {
+	t.Chdir("../../..")
 	stale := mutants.Fault{Name: "stale", Edits: []mutants.Edit{{Function: "claim", Old: "no such text"}}}
-	if _, err := stale.Sources(schema); err == nil || !strings.Contains(err.Error(), "0 times") {
+	if _, err := stale.Sources(); err == nil || !strings.Contains(err.Error(), "0 times") {
 		t.Fatalf("got %v", err)
 	}
 }

@@ -1,14 +1,16 @@
-// Mutants plants each fault in the engine, and prints a table of which layer of
-// checking catches it and how fast. It fails if a fault survives its own
-// counterexample from TLC or, having none, the generated histories.
+// Mutants shows that the checks catch faults: first those that were written for them, and then
+// a seeded sample of those that rules make from the SQL and the worker.
 //
 // Run it from the repository's root:
 //
-//	go run ./internal/cmd/mutants [-limit 1s] [-tests] [-save DIR] [FAULT...]
+//	go run ./internal/cmd/mutants [FLAGS] [FAULT...]
+//
+// A FAULT is a written one's name, or the ID of one in the sample.
 package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -16,15 +18,23 @@ import (
 	"strings"
 	"time"
 
-	"github.com/braid/braid/internal/check/harness"
 	"github.com/braid/braid/internal/check/mutants"
-	"github.com/braid/braid/internal/testdb"
 )
 
 var (
-	limit = flag.Duration("limit", time.Second, "how long each generated layer searches")
-	tests = flag.Bool("tests", false, "also run the engine's ordinary tests on each fault, which is slow")
-	save  = flag.String("save", "", "write a shrunk trace of each fault to this `folder`")
+	limit = flag.Duration("limit", time.Second, "how long each generated layer searches for a written fault")
+	tests = flag.Bool("tests", false, "also run the engine's ordinary tests on each written fault, which is slow")
+	save  = flag.String("save", "", "write a shrunk trace of each written fault to this `folder`")
+
+	written  = flag.Bool("written", true, "plant the written faults")
+	size     = flag.Int("sample", 200, "how many faults to make by rule")
+	seed     = flag.Int("seed", 1, "draws the sample")
+	recorded = flag.Bool("recorded", false, "leave out the faults that "+recordPath+" does not know, and search for none")
+	again    = flag.Bool("again", false, "search for each fault of the sample, whatever caught it before")
+	most     = flag.Int("most", 0, "try at most this many plans, and as many tests, on a fault; 0 is all of CI's")
+	benches  = flag.Int("benches", 4, "how many faults to try at once")
+	reachIn  = flag.String("reach", "", "keep in this `file` which checks reach which faults, to spare later runs of the same engine that survey")
+	update   = flag.Bool("update", false, "write what caught each fault to "+recordPath)
 )
 
 func main() {
@@ -39,60 +49,35 @@ func main() {
 }
 
 func run(ctx context.Context, names []string) error {
-	faults := mutants.All
-	if len(names) > 0 {
-		faults = nil
-	}
+	var faults []mutants.Fault
+	var ids []string
 	for _, name := range names {
-		fault, ok := mutants.Named(name)
-		if !ok {
-			return fmt.Errorf("there is no fault %q", name)
+		if fault, ok := mutants.Named(name); ok {
+			faults = append(faults, fault)
+		} else {
+			ids = append(ids, name)
 		}
-		faults = append(faults, fault)
 	}
-	url, remove, err := testdb.Open(ctx)
+	if len(names) == 0 && *written {
+		faults = mutants.All
+	}
+	shop, err := openShop()
 	if err != nil {
 		return err
 	}
-	defer remove()
-	h, err := harness.Open(ctx, url)
-	if err != nil {
-		return err
+	defer shop.close()
+	if len(faults) > 0 {
+		err = huntWritten(ctx, shop, faults)
 	}
-	defer h.Close()
-
-	columns := []string{"Fault", "Breaks", "TLC's counterexample", "Step by step", "Races"}
-	if *tests {
-		if failed, err := ordinaryTests(ctx, mutants.Fault{}); err != nil {
-			return err
-		} else if failed != notCaught {
-			return fmt.Errorf("the ordinary tests fail with no fault planted: %s", failed)
-		}
-		columns = append(columns, "Ordinary tests")
+	if len(ids) > 0 || len(names) == 0 && *size > 0 {
+		err = errors.Join(err, huntSample(ctx, shop, ids))
 	}
-	printRow(columns)
-	fmt.Println(strings.Repeat("|---", len(columns)) + "|")
-	var survivors []string
-	for _, fault := range faults {
-		cells, caught, err := hunt(ctx, h, fault)
-		if err == nil && *tests {
-			var cell string
-			cell, err = ordinaryTests(ctx, fault)
-			cells = append(cells, cell)
-		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", fault.Name, err)
-		}
-		printRow(append([]string{"`" + fault.Name + "`", fault.Breaks}, cells...))
-		if !caught {
-			survivors = append(survivors, fault.Name)
-		}
-	}
-	if len(survivors) > 0 {
-		return fmt.Errorf("these faults survived: %s", strings.Join(survivors, ", "))
-	}
-	fmt.Printf("\nAll %d faults were caught. A dash means no counterexample to replay, or not caught within %s.\n", len(faults), *limit)
-	return nil
+	return err
 }
 
-func printRow(cells []string) { fmt.Printf("| %s |\n", strings.Join(cells, " | ")) }
+func printRow(cells ...string) { fmt.Printf("| %s |\n", strings.Join(cells, " | ")) }
+
+func printHead(columns ...string) {
+	printRow(columns...)
+	fmt.Println(strings.Repeat("|---", len(columns)) + "|")
+}

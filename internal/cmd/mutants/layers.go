@@ -78,11 +78,11 @@ func (l *layer) String() string {
 	return fmt.Sprintf("%.1f s, plan %d", l.spent.Seconds(), l.plans)
 }
 
-// hunt plants a fault, sets each layer on it, and returns a cell for each.
-func hunt(ctx context.Context, h *harness.Harness, fault mutants.Fault) (cells []string, caught bool, err error) {
+// hunt plants a fault in the database, sets each layer on it, and fills in a cell for each.
+func hunt(ctx context.Context, h *harness.Harness, fault mutants.Fault, cells []string) (caught bool, err error) {
 	replays, err := replayed(fault)
 	if err != nil {
-		return nil, false, err
+		return false, err
 	}
 	steps, races := generated(proptest.StepPlans()), generated(proptest.RacePlans())
 	layers := []*layer{replays, steps, races}
@@ -90,7 +90,7 @@ func hunt(ctx context.Context, h *harness.Harness, fault mutants.Fault) (cells [
 
 	restore, err := fault.Plant(ctx, h.Pool())
 	if err != nil {
-		return nil, false, err
+		return false, err
 	}
 	// The bounds that decide are counts, so a busy machine gives the same answer.
 	err = errors.Join(replays.search(ctx, h, 1, 0), steps.search(ctx, h, 1, *limit), races.search(ctx, h, 1, *limit))
@@ -100,37 +100,37 @@ func hunt(ctx context.Context, h *harness.Harness, fault mutants.Fault) (cells [
 		}
 	}
 	if err != nil {
-		return nil, false, err
+		return false, err
 	}
 	first := slices.IndexFunc(layers, hasCaught)
 	if *save != "" && first >= 0 {
 		shrunk := h.Shrink(ctx, layers[first].caught, time.Minute)
 		shrunk.Fault = fault.Name
 		if err := shrunk.Save(filepath.Join(*save, fault.Name+".jsonl")); err != nil {
-			return nil, false, err
+			return false, err
 		}
 	}
 	if err := restore(ctx); err != nil {
-		return nil, false, err
+		return false, err
 	}
 
-	for _, l := range layers {
-		cells = append(cells, l.String())
+	for i, l := range layers {
+		cells[i] = l.String()
 		if l.caught == nil {
 			continue
 		}
 		// A plan that fails anyway has caught nothing.
 		control, err := h.Run(ctx, l.caught.Trace)
 		if err != nil {
-			return nil, false, err
+			return false, err
 		}
 		if !control.OK() {
-			return nil, false, fmt.Errorf("a plan fails with no fault planted:\n%s", control.Story())
+			return false, fmt.Errorf("a plan fails with no fault planted:\n%s", control.Story())
 		}
 	}
 	if fault.Counterexample != "" && replays.caught == nil {
 		cells[0] = "SURVIVED"
-		return cells, false, nil
+		return false, nil
 	}
-	return cells, first >= 0, nil
+	return first >= 0, nil
 }

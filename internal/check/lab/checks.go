@@ -1,0 +1,84 @@
+package lab
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/braid/braid/proptest"
+)
+
+// A Check is one of CI's generated plans, such as "steps/17", or one of its tests, such as "enginetest/TestCancel".
+type Check struct {
+	Name string
+	// file has the plan; or else pkg has the test.
+	file, pkg string
+}
+
+func (c Check) test() string { return path.Base(c.Name) }
+
+// A suite is a package whose tests run the engine.
+type suite struct {
+	pkg string
+	// skip has the tests that plant a fault of their own, or read the SQL's text: any change could fail them.
+	skip string
+}
+
+var suites = []suite{
+	{pkg: "impl/internal/enginetest"},
+	{pkg: "impl/internal/enginetest/helpers"},
+	{pkg: "impl/internal/worker"},
+	{pkg: "faults"},
+}
+
+// Plans writes CI's generated plans out. Each batch is spread evenly over the list.
+func (l *Lab) Plans() ([]Check, error) {
+	var plans []Check
+	share := map[string]float64{}
+	for _, batch := range proptest.Batches() {
+		if err := os.MkdirAll(filepath.Join(l.dir, "plans", batch.Name), 0o700); err != nil {
+			return nil, err
+		}
+		for i, plan := range slices.Collect(batch.Plans()) {
+			name := fmt.Sprint(batch.Name, "/", i+1)
+			plans, share[name] = append(plans, Check{Name: name, file: filepath.Join(l.dir, "plans", name)}), float64(i)/float64(batch.Size)
+			if err := plan.WriteFile(plans[len(plans)-1].file); err != nil {
+				return nil, err
+			}
+		}
+	}
+	slices.SortStableFunc(plans, func(a, b Check) int { return cmp.Compare(share[a.Name], share[b.Name]) })
+	return plans, nil
+}
+
+// Tests lists the tests.
+func (l *Lab) Tests(ctx context.Context) ([]Check, error) {
+	var tests []Check
+	for _, s := range suites {
+		program, err := l.testProgram(ctx, Variant{}, s.pkg)
+		if err != nil {
+			return nil, err
+		}
+		list, err := exec.CommandContext(ctx, program, "-test.list", "^Test").Output()
+		if err != nil {
+			return nil, fmt.Errorf("list the tests of %s: %w", s.pkg, err)
+		}
+		for _, name := range strings.Fields(string(list)) {
+			if s.skip == "" || !regexp.MustCompile(s.skip).MatchString(name) {
+				tests = append(tests, Check{Name: path.Base(s.pkg) + "/" + name, pkg: s.pkg})
+			}
+		}
+	}
+	return tests, nil
+}
+
+func (l *Lab) testProgram(ctx context.Context, v Variant, pkg string) (string, error) {
+	return l.build(ctx, v, pkg, "test", "-c", "-vet=off")
+}
