@@ -9,6 +9,8 @@
 //     whatever shards they came from (KeyOrder).
 //   - By key of a strict queue, against a lock (StrictKeys).
 //
+// A history of real workers is also held to what a worker promises: see [Heartbeats] and those after it.
+//
 // A setting binds each job that entered its queue after the setting returned,
 // however early the claim was called.
 //
@@ -74,6 +76,9 @@ func Check(t *traces.Trace) (*Report, error) {
 		if err := check(); err != nil {
 			return nil, err
 		}
+	}
+	if t.Mode == traces.Work {
+		c.checkWorkers()
 	}
 	c.checkErrors()
 	c.tellExemptions()

@@ -69,6 +69,9 @@ func (c *checker) index() error {
 		if err := op.Validate(); err != nil {
 			return fmt.Errorf("%s: %w", where(c.ops, i), err)
 		}
+		if op.Op.OfWorkers() {
+			continue
+		}
 		switch op.Op {
 		case traces.Stage, traces.Observe, traces.Note:
 			continue

@@ -10,7 +10,7 @@ import (
 
 // A Batch is the plans of one property.
 type Batch struct {
-	// Name is "steps", "waits" or "races".
+	// Name is "steps", "waits", "races" or "work".
 	Name string
 	// Size is how many plans it has, and Seed decides them.
 	Size int
@@ -25,6 +25,7 @@ func Batches() []Batch {
 		{"steps", 462, 1, func(t *rapid.T, index int) *traces.Trace { return stepPlan(t, openings[index%len(openings)]) }},
 		{"waits", 24, 1, func(t *rapid.T, _ int) *traces.Trace { return WaitPlans().Draw(t, "plan") }},
 		{"races", 20, 1, func(t *rapid.T, _ int) *traces.Trace { return RacePlans().Draw(t, "plan") }},
+		{"work", 40, 1, func(t *rapid.T, index int) *traces.Trace { return workPlan(t, workScenes[index%len(workScenes)]) }},
 	}
 }
 

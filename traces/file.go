@@ -3,6 +3,7 @@ package traces
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -115,7 +116,7 @@ func (p *parser) parseStep(text []byte) error {
 	if err := decode(text, &step); err != nil {
 		return err
 	}
-	if err := step.validate(); err != nil {
+	if err := cmp.Or(step.validate(), step.validateIn(p.trace.Mode)); err != nil {
 		return err
 	}
 	for _, j := range step.Jobs {

@@ -37,6 +37,25 @@ type Op struct {
 	Text string `json:"text,omitempty"`
 	// Line is where Read found the operation.
 	Line int `json:"-"`
+
+	// The rest is for Work mode.
+
+	// At is the database's clock, in milliseconds from the start of the run.
+	At int64 `json:"at,omitempty"`
+	// Due is the tick for which a periodic job was enqueued, on that clock.
+	Due    int64   `json:"due,omitempty"`
+	Worker *Worker `json:"worker,omitempty"`
+	Rate   int     `json:"rate,omitempty"`
+	Burst  int     `json:"burst,omitempty"`
+	Of     Action  `json:"of,omitempty"`
+	// Lost marks a Claim that took effect, though its worker never heard.
+	Lost bool `json:"lost,omitempty"`
+	// Act is a handler's last, and Cause is why its context had ended by then.
+	Act   Act   `json:"act,omitempty"`
+	Cause Cause `json:"cause,omitempty"`
+	// Millis and Error are the delay and the error that a Handle asked for, and that a Fail stored.
+	Millis int64  `json:"millis,omitempty"`
+	Error  string `json:"error,omitempty"`
 }
 
 // A Result says whether an operation took effect.
@@ -90,6 +109,10 @@ type Job struct {
 	Refused bool `json:"refused,omitempty"`
 	// Detail is what else the engine said of the job. Only the model reads it.
 	Detail string `json:"detail,omitempty"`
+	// Kind and the limits are for Work mode: what should apply in Enqueue, and what the handler was told in Handle.
+	Kind          string `json:"kind,omitempty"`
+	MaxAttempts   int    `json:"max_attempts,omitempty"`
+	TimeoutMillis int64  `json:"timeout_millis,omitempty"`
 }
 
 // A Lane is a lane's two heads, as Observe saw them.
@@ -136,6 +159,7 @@ func (o Op) Describe(jobs []Job) string {
 	if o.Detail != "" {
 		fmt.Fprintf(&b, " %q", o.Detail)
 	}
+	o.describeWork(&b)
 	if o.Result != OK {
 		fmt.Fprintf(&b, " -> %s", o.Result)
 	}

@@ -39,6 +39,19 @@ type Step struct {
 	Burst    int     `json:"burst,omitempty"`
 	Aging    int     `json:"aging,omitempty"`
 	KeepDead int     `json:"keep_dead,omitempty"`
+
+	// The rest is for Work mode.
+
+	// Worker is what Start starts.
+	Worker *Worker `json:"worker,omitempty"`
+	// Millis adds to a Tick's length.
+	Millis int `json:"millis,omitempty"`
+	// Of is the call whose answer Lose loses.
+	Of Action `json:"of,omitempty"`
+	// Together enqueues each job in a call of its own, all at once, so that they share a commit.
+	Together bool `json:"together,omitempty"`
+	// Lost loses the answer to an Enqueue, or to its shared commit.
+	Lost bool `json:"lost,omitempty"`
 }
 
 // A NewJob is a job that a plan enqueues.
@@ -61,4 +74,8 @@ type NewJob struct {
 	Period int `json:"period,omitempty"`
 	// Bytes is the size to which the job's arguments are padded.
 	Bytes int `json:"bytes,omitempty"`
+	// Kind and Acts are for Work mode. Acts has words, each an [Act], that the calls
+	// of the job's handler use up in order. After the last it succeeds.
+	Kind string `json:"kind,omitempty"`
+	Acts string `json:"acts,omitempty"`
 }

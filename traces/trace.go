@@ -43,6 +43,8 @@ const (
 	Steps Mode = "steps"
 	// Race runs client 0's steps, then those of all other clients at once.
 	Race Mode = "race"
+	// Work runs the steps in order, while real workers claim and handle the jobs.
+	Work Mode = "work"
 )
 
 // An Action names a step of a plan or an operation of a history.

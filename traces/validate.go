@@ -18,8 +18,8 @@ var (
 		Enqueue, Claim, Extend, Complete, Fail, Callback, Rescue, Promote, Cancel, Move, Retry,
 		Redrive, Discard, SetShards, SetQueue, Pause, Resume, Rotate, Prune, Tick, Reserve, Why,
 	}
-	stepActions = slices.Concat(shared, []Action{Begin, Prepare, Commit, Rollback, Maintain, PruneCheck, PruneTruncate, Place, Restore, LoseStamps, KeepFinished, Tune, MoveQueue, Inspect})
-	opActions   = slices.Concat(shared, []Action{Stage, Observe, Drain, Audit, Note})
+	stepActions = slices.Concat(shared, []Action{Begin, Prepare, Commit, Rollback, Maintain, PruneCheck, PruneTruncate, Place, Restore, LoseStamps, KeepFinished, Tune, MoveQueue, Inspect}, workSteps)
+	opActions   = slices.Concat(shared, []Action{Stage, Observe, Drain, Audit, Note}, workOps)
 	needQueue   = []Action{Claim, Move, SetShards, SetQueue, Pause, Resume, Place, Tune, MoveQueue}
 	needJob     = []Action{Cancel, Move, Retry, Redrive, Discard, Callback, Why}
 	needTx      = []Action{Begin, Reserve, Prepare, Commit, Rollback}
@@ -30,11 +30,12 @@ var (
 	ways        = map[Action][]Way{
 		Fail:     {AsRetry, AsSnooze, AsDead, AsWait},
 		Callback: {AsComplete, AsFail, AsResume},
+		Handle:   {AsComplete, AsRetry, AsSnooze, AsDead, AsWait},
 	}
 )
 
 func (h Header) validate() error {
-	return oneOf("mode", h.Mode, []Mode{"", Steps, Race})
+	return oneOf("mode", h.Mode, []Mode{"", Steps, Race, Work})
 }
 
 // validate reports the first thing that is wrong with the step.
@@ -90,6 +91,7 @@ func (o Op) Validate() error {
 		within("call", o.Call, 0, MaxTime),
 		within("return", o.Return, 0, MaxTime),
 		needs(o.Op, "queue", slices.Contains(needQueue, o.Op) && o.Queue == ""),
+		o.validateWork(),
 	)
 	if o.Return < o.Call && o.Result != Unknown {
 		err = cmp.Or(err, fmt.Errorf("\"return\" (%d) is before \"call\" (%d)", o.Return, o.Call))

@@ -19,6 +19,13 @@ type Run struct {
 // Judge checks a trace's history with porcupine and, if it was recorded step by
 // step, against the model. It needs no database.
 func Judge(t *traces.Trace) (*Run, error) {
+	if t.Mode == traces.Work { // the model has no workers
+		report, err := linearizability.Check(t)
+		if err != nil {
+			return nil, err
+		}
+		return &Run{Trace: t, Report: *report}, nil
+	}
 	followed, disagreement, unchecked := compareWithModel(t)
 	report, err := linearizability.Check(t)
 	if disagreement != nil && errors.Is(err, linearizability.ErrNoDrain) {

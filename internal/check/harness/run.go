@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/braid/braid/impl"
+	"github.com/braid/braid/internal/check/crew"
 	"github.com/braid/braid/traces"
 )
 
@@ -43,6 +44,15 @@ func (h *Harness) Run(ctx context.Context, t *traces.Trace) (*Run, error) {
 	if err := h.reset(ctx, t.Plan); err != nil {
 		return nil, fmt.Errorf("empty the database: %w", err)
 	}
+	header := t.Header
+	header.Partial, header.Violates = false, ""
+	if t.Mode == traces.Work {
+		history, err := crew.Run(ctx, h.pool, t.Plan)
+		if err != nil {
+			return nil, err
+		}
+		return Judge(&traces.Trace{Header: header, Plan: t.Plan, History: history})
+	}
 	r := &run{
 		Harness: h, plan: t.Plan, clients: map[int]*impl.Client{}, leases: newLeaseBook[*engineLease](),
 		txs: map[string]*callerTx{}, ids: map[int64]int64{}, numbers: map[int64]int64{},
@@ -65,8 +75,6 @@ func (h *Harness) Run(ctx context.Context, t *traces.Trace) (*Run, error) {
 		}
 	}
 	slices.SortStableFunc(r.history, func(a, b traces.Op) int { return cmp.Compare(a.Return, b.Return) })
-	header := t.Header
-	header.Partial, header.Violates = false, ""
 	return Judge(&traces.Trace{Header: header, Plan: t.Plan, History: r.history})
 }
 

@@ -10,14 +10,14 @@ import (
 )
 
 // Repeatable reports whether a plan does the same each time it runs. A race does
-// not, nor does a Go client's rotor, which starts anywhere.
+// not, nor do workers, nor does a Go client's rotor, which starts anywhere.
 func Repeatable(t *traces.Trace) bool {
 	wide, rotor := false, false
 	for _, s := range t.Plan {
 		wide = wide || s.Width > 1
 		rotor = rotor || !s.SQL && slices.ContainsFunc(s.Jobs, func(j traces.NewJob) bool { return j.Key == "" })
 	}
-	return t.Mode != traces.Race && (!wide || !rotor)
+	return t.Mode != traces.Race && t.Mode != traces.Work && (!wide || !rotor)
 }
 
 // chances is how often a plan that is not repeatable must pass to count as passing.
