@@ -137,9 +137,17 @@ func (tx *transaction) partOf(list []request) bool {
 
 func TestRealLocksAreTheSpecs(t *testing.T) {
 	t.Parallel()
+	w := newWorkload(t)
+	w.run()
+	if differences := w.differences(programs(t)); len(differences) > 0 {
+		t.Error(strings.Join(differences, "\n"))
+	}
+}
+
+func TestPlantedLocksAreNotTheSpecs(t *testing.T) {
+	t.Parallel()
 	lists := programs(t)
 	for _, tc := range []struct{ name, function, right, wrong, want string }{
-		{name: "the engine"},
 		{"queues in another order", "free_keys", "ORDER BY 1", "ORDER BY 1 DESC", "Lock(queue 2) Lock(queue 1)"},
 		{"a lock in the commit", "stamp", "RETURN NULL;", "PERFORM braid.lock_places(braid.lane_queue(NEW.lane)); RETURN NULL;", "callers takes"},
 		{"no gate", "extend", "PERFORM braid.enter_gate();", "", "no transaction takes LockOrder's Extend"},
@@ -148,12 +156,10 @@ func TestRealLocksAreTheSpecs(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			t.Parallel()
 			w := newWorkload(t)
-			if tc.function != "" {
-				w.plant(tc.function, tc.right, tc.wrong)
-			}
+			w.plant(tc.function, tc.right, tc.wrong)
 			w.run()
 			got := strings.Join(w.differences(lists), "\n")
-			if (got == "") != (tc.want == "") || !strings.Contains(got, tc.want) {
+			if !strings.Contains(got, tc.want) {
 				t.Errorf("want %q, got:\n%s", tc.want, got)
 			}
 			t.Logf("%d transactions, %d lists", len(w.byID), len(lists))

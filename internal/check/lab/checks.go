@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -24,18 +23,14 @@ type Check struct {
 
 func (c Check) test() string { return path.Base(c.Name) }
 
-// A suite is a package whose tests run the engine.
-type suite struct {
-	pkg string
-	// skip has the tests that plant a fault of their own, or read the SQL's text: any change could fail them.
-	skip string
-}
-
-var suites = []suite{
-	{pkg: "impl/internal/enginetest"},
-	{pkg: "impl/internal/enginetest/helpers"},
-	{pkg: "impl/internal/worker"},
-	{pkg: "faults"},
+// The packages whose tests run the engine, each with the pattern of those that count. A test that plants
+// a fault of its own does not, since any change to the text that it looks for would fail it.
+var suites = [][2]string{
+	{"impl/internal/enginetest", "^Test"},
+	{"impl/internal/enginetest/helpers", "^Test"},
+	{"proptest", "^TestSavedTraces$"},
+	{"spec", "^TestRealLocksAreTheSpecs$"},
+	{"faults", "^Test"},
 }
 
 // Plans writes CI's generated plans out. Each batch is spread evenly over the list.
@@ -62,18 +57,17 @@ func (l *Lab) Plans() ([]Check, error) {
 func (l *Lab) Tests(ctx context.Context) ([]Check, error) {
 	var tests []Check
 	for _, s := range suites {
-		program, err := l.testProgram(ctx, Variant{}, s.pkg)
+		pkg, pattern := s[0], s[1]
+		program, err := l.testProgram(ctx, Variant{}, pkg)
 		if err != nil {
 			return nil, err
 		}
-		list, err := exec.CommandContext(ctx, program, "-test.list", "^Test").Output()
+		list, err := exec.CommandContext(ctx, program, "-test.list", pattern).Output()
 		if err != nil {
-			return nil, fmt.Errorf("list the tests of %s: %w", s.pkg, err)
+			return nil, fmt.Errorf("list the tests of %s: %w", pkg, err)
 		}
 		for _, name := range strings.Fields(string(list)) {
-			if s.skip == "" || !regexp.MustCompile(s.skip).MatchString(name) {
-				tests = append(tests, Check{Name: path.Base(s.pkg) + "/" + name, pkg: s.pkg})
-			}
+			tests = append(tests, Check{Name: path.Base(pkg) + "/" + name, pkg: pkg})
 		}
 	}
 	return tests, nil
