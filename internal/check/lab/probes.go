@@ -14,13 +14,17 @@ import (
 // A probe leaves a file, since that outlasts a rollback, a process and a database.
 const (
 	sqlProbe = `
-CREATE OR REPLACE FUNCTION braid.reached(p_name text) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog AS $$
-BEGIN
-  IF (pg_stat_file('%[1]s/' || p_name, true)).size IS NULL THEN
-    EXECUTE format('COPY (SELECT) TO %%L', '%[1]s/' || p_name);
-  END IF;
-  RETURN true;
-END $$;
+DO $install$ BEGIN IF to_regnamespace('probe') IS NULL THEN
+  CREATE SCHEMA probe;
+  GRANT USAGE ON SCHEMA probe TO PUBLIC;
+  CREATE FUNCTION probe.reached(p_name text) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER AS $$
+  BEGIN
+    IF (pg_stat_file('%[1]s/' || p_name, true)).size IS NULL THEN
+      EXECUTE format('COPY (SELECT) TO %%L', '%[1]s/' || p_name);
+    END IF;
+    RETURN true;
+  END $$;
+END IF; END $install$;
 `
 	goProbe = `package worker
 
@@ -41,7 +45,8 @@ func siteOf(f mutate.Fault) string { return fmt.Sprint(filepath.Base(f.Path), "@
 
 // LoadProbes loads an engine that has none of the faults, but notes which of them it would have met.
 func (b *Bench) LoadProbes(faults []mutate.Fault) error {
-	splices, probed := map[string][]mutate.Splice{}, map[string]bool{}
+	const appliedFirst = mutate.SQLDir + "/90_objects.sql"
+	splices, probed := map[string][]mutate.Splice{appliedFirst: {{Text: fmt.Sprintf(sqlProbe, b.reachedDir())}}}, map[string]bool{}
 	for _, f := range faults {
 		if site := siteOf(f); !probed[site] {
 			probed[site] = true
@@ -51,10 +56,7 @@ func (b *Bench) LoadProbes(faults []mutate.Fault) error {
 			}
 		}
 	}
-	files := map[string]string{
-		mutate.SQLDir + "/00_reached.sql": fmt.Sprintf(sqlProbe, b.reachedDir()),
-		mutate.WorkerDir + "/reached.go":  fmt.Sprintf(goProbe, sqlVariable),
-	}
+	files := map[string]string{mutate.WorkerDir + "/reached.go": fmt.Sprintf(goProbe, sqlVariable)}
 	for path, list := range splices {
 		text, err := os.ReadFile(path)
 		if err != nil {

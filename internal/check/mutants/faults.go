@@ -178,11 +178,23 @@ var All = []Fault{
 	{"fingerprint-never-spent", "Conformance", "", []Edit{
 		{"succeed_fingerprint", "f.job_id = ANY (s.job_ids)", "false"},
 	}},
+	{"complete-tx-keeps-fingerprint", "Conformance", "", []Edit{
+		{"complete_in_tx", "p_in_callers_tx => true", "p_in_callers_tx => true, p_has_unique => false"},
+	}},
 	{"callback-answered-twice", "OneOutcome", "", []Edit{
 		{"answer_callback", " AND c.answer IS NULL", ""},
 	}},
 	{"callback-never-times-out", "NoLoss", "tlc-Callbacks.NoTimeout", []Edit{
 		{"expire_waits", "AND c.answer IS NULL", "AND false"},
+	}},
+	{"rate-limit-under-shared-lock", "Conformance", "", []Edit{
+		{"open_queue", " OR meta.rate_limit IS NOT NULL", ""},
+	}},
+	{"heartbeats-stop-at-shutdown", "Conformance", "", []Edit{
+		{"impl/internal/worker/worker.go", "w.heartbeat(reporting)", "w.heartbeat(claiming)"},
+	}},
+	{"shared-commit-sent-again", "OneOutcome", "", []Edit{
+		{"impl/internal/producer/shared.go", "store.RolledBack(err) && len(calls) > 1", "len(calls) > 1"},
 	}},
 	{"pause-ignored", "Conformance", "", []Edit{
 		{"open_queue", "IF meta.paused THEN", "IF false THEN"},

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-const callProbe = "braid.reached('" + ProbeName + "')"
+const callProbe = "probe.reached('" + ProbeName + "')"
 
 // A definition is a function or a view, from CREATE to its last semicolon.
 type definition struct {
@@ -64,7 +64,7 @@ var takesLock = regexp.MustCompile(`^(PERFORM (braid\.(lock_|enter_gate|close_ga
 // block reads PL/pgSQL, a statement or the head of one at a time.
 func (d *definition) block(from, to int) {
 	begin := find(d.words, from, "BEGIN")
-	probe := "PERFORM " + callProbe + "; "
+	probe := "IF " + callProbe + " THEN END IF; " // PERFORM would set FOUND
 	entry := []Splice{after(d.words[begin], " "+probe)}
 	d.probe = entry
 	d.expressions(from, begin)

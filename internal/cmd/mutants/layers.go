@@ -6,9 +6,8 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
-
-	"pgregory.net/rapid"
 
 	"github.com/braid/braid/internal/check/harness"
 	"github.com/braid/braid/internal/check/mutants"
@@ -18,49 +17,40 @@ import (
 
 const notCaught = "–"
 
-// How far the search goes for a fault that nothing has caught.
-const (
-	mostRaces    = 100
-	stepsPerRace = 5
-)
+// rounds is how many shares the search takes of each layer, for a fault that nothing has caught.
+const rounds = 40
 
 // A layer is one source of plans, and how far it has got with one fault.
 type layer struct {
-	// plan returns the nth plan, or nil if there are no more.
-	plan   func(n int) *traces.Trace
+	all    []*traces.Trace
 	plans  int
 	spent  time.Duration
 	caught *harness.Run
 }
 
-func generated(plans *rapid.Generator[*traces.Trace]) *layer {
-	return &layer{plan: func(n int) *traces.Trace { return plans.Example(n) }}
-}
-
-// replayed is the layer that has one plan: the fault's counterexample.
-func replayed(fault mutants.Fault) (*layer, error) {
-	var plan *traces.Trace
-	var err error
-	if fault.Counterexample != "" {
-		plan, err = traces.ReadFile("traces/pass/" + fault.Counterexample + ".jsonl")
+// ciPlans has CI's plans, by the name of their batch.
+var ciPlans = sync.OnceValue(func() map[string][]*traces.Trace {
+	plans := map[string][]*traces.Trace{}
+	for _, batch := range proptest.Batches() {
+		plans[batch.Name] = slices.Collect(batch.Plans())
 	}
-	return &layer{plan: func(n int) *traces.Trace {
-		if n > 0 {
-			return nil
-		}
-		return plan
-	}}, err
+	return plans
+})
+
+// replayed is the layer that has one plan, if any: the fault's counterexample.
+func replayed(fault mutants.Fault) (*layer, error) {
+	if fault.Counterexample == "" {
+		return &layer{}, nil
+	}
+	plan, err := traces.ReadFile("traces/pass/" + fault.Counterexample + ".jsonl")
+	return &layer{all: []*traces.Trace{plan}}, err
 }
 
 // search runs plans until one fails, or the layer has run so many, and for so long, in all.
 func (l *layer) search(ctx context.Context, h *harness.Harness, plans int, spent time.Duration) error {
-	for l.caught == nil && (l.plans < plans || l.spent < spent) {
+	for l.caught == nil && l.plans < len(l.all) && (l.plans < plans || l.spent < spent) {
 		began := time.Now()
-		plan := l.plan(l.plans)
-		if plan == nil {
-			break
-		}
-		run, err := h.Run(ctx, plan)
+		run, err := h.Run(ctx, l.all[l.plans])
 		if err != nil {
 			return err
 		}
@@ -84,8 +74,8 @@ func hunt(ctx context.Context, h *harness.Harness, fault mutants.Fault, cells []
 	if err != nil {
 		return false, err
 	}
-	steps, races := generated(proptest.StepPlans()), generated(proptest.RacePlans())
-	layers := []*layer{replays, steps, races}
+	steps, races := &layer{all: ciPlans()["steps"]}, &layer{all: ciPlans()["races"]}
+	layers := []*layer{replays, steps, races, {all: ciPlans()["work"]}}
 	hasCaught := func(l *layer) bool { return l.caught != nil }
 
 	restore, err := fault.Plant(ctx, h.Pool())
@@ -94,9 +84,11 @@ func hunt(ctx context.Context, h *harness.Harness, fault mutants.Fault, cells []
 	}
 	// The bounds that decide are counts, so a busy machine gives the same answer.
 	err = errors.Join(replays.search(ctx, h, 1, 0), steps.search(ctx, h, 1, *limit), races.search(ctx, h, 1, *limit))
-	for n := 1; err == nil && n <= mostRaces && !slices.ContainsFunc(layers, hasCaught); n++ {
-		if err = steps.search(ctx, h, n*stepsPerRace, 0); err == nil && steps.caught == nil {
-			err = races.search(ctx, h, n, 0)
+	for n := 1; n <= rounds; n++ {
+		for _, l := range layers {
+			if err == nil && !slices.ContainsFunc(layers, hasCaught) {
+				err = l.search(ctx, h, (n*len(l.all)+rounds-1)/rounds, 0)
+			}
 		}
 	}
 	if err != nil {

@@ -22,7 +22,7 @@ import (
 )
 
 var (
-	limit = flag.Duration("limit", time.Second, "how long each generated layer searches for a written fault")
+	limit = flag.Duration("limit", 300*time.Millisecond, "how long each generated layer searches for a written fault")
 	tests = flag.Bool("tests", false, "also run the engine's ordinary tests on each written fault, which is slow")
 	save  = flag.String("save", "", "write a shrunk trace of each written fault to this `folder`")
 

@@ -22,6 +22,8 @@ type survey map[string]visit
 
 type visit struct {
 	Reaches []string // the faults' IDs
+	// Unknown says that it failed before any probe, as one does that installs Braid with few rights.
+	Unknown bool
 	Took    time.Duration
 }
 
@@ -43,15 +45,15 @@ func takeSurvey(ctx context.Context, shop *shop, faults []mutate.Fault, checks [
 			}
 		}
 		began := time.Now()
-		// Probes change plans and costs, so a failure means nothing here.
-		_, err := b.Run(ctx, checkLimit, checks[i])
+		// Probes change plans and costs, so a check may fail here.
+		failure, err := b.Run(ctx, checkLimit, checks[i])
 		reached, reachErr := b.Reached(faults)
 		if err := cmp.Or(err, reachErr); err != nil {
 			return err
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		s[checks[i].Name] = visit{reached, time.Since(began)}
+		s[checks[i].Name] = visit{reached, failure != nil && reached == nil, time.Since(began)}
 		return s.save()
 	})
 	return s, err
@@ -66,7 +68,9 @@ func (s survey) save() error {
 }
 
 func (s survey) reaching(id string, checks []lab.Check) []lab.Check {
-	return slices.DeleteFunc(slices.Clone(checks), func(c lab.Check) bool { return !slices.Contains(s[c.Name].Reaches, id) })
+	return slices.DeleteFunc(slices.Clone(checks), func(c lab.Check) bool {
+		return !s[c.Name].Unknown && !slices.Contains(s[c.Name].Reaches, id)
+	})
 }
 
 func (s survey) quickestFirst(checks []lab.Check) []lab.Check {
