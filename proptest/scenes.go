@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/braid/braid/model"
 	"github.com/braid/braid/traces"
 )
 
@@ -20,16 +19,17 @@ var (
 		{play: (*planner).mixedLeases}, {play: (*planner).uniqueHandler}, {play: (*planner).strictHandler}, {play: (*planner).deadline},
 		{play: (*planner).threeWidths}, {play: (*planner).rateLimit}, {play: (*planner).uniquePeriod}, {play: (*planner).moveQueue},
 		{play: (*planner).deadLetters}, {play: (*planner).aging}, {play: (*planner).lateToken}, {play: (*planner).staleDuplicate},
-		{play: (*planner).strictOff}, {play: (*planner).unlikeJobs},
+		{play: (*planner).strictOff}, {play: (*planner).unlikeJobs}, {play: (*planner).openDuplicate},
+		{play: (*planner).waitForAnswer}, {play: (*planner).backOff},
 	}
 	commonScenes = slices.Concat(smallScenes, []scene{
 		{play: (*planner).parkedPacks}, {play: (*planner).strays}, {play: (*planner).carry, ring: true},
-		{play: (*planner).slowCommit}, {play: (*planner).splitKey}, {play: func(*planner) {}},
+		{play: (*planner).slowCommit}, {play: (*planner).splitKey}, {play: (*planner).frozenHandler},
 	})
 	// openings are taken in turn, so that every seed meets each of them early.
 	openings = slices.Concat(
 		commonScenes, []scene{{play: (*planner).fullPacks, large: true}, {play: (*planner).longStrictClaim, large: true}},
-		commonScenes, []scene{{play: (*planner).heavyPacks}, {play: (*planner).manyKeys, large: true}},
+		commonScenes, []scene{{play: (*planner).heavyPacks}, {play: (*planner).pinnedSlot, ring: true}, {play: (*planner).manyKeys, large: true}},
 		commonScenes, []scene{{play: (*planner).fullPacks, large: true}, {play: (*planner).dueBacklog, large: true}},
 	)
 )
@@ -238,6 +238,63 @@ func (p *planner) staleDuplicate() {
 	p.add(traces.Step{Do: traces.Commit, Tx: s.Tx})
 }
 
+// openDuplicate claims a unique job while the transaction that had its duplicate dropped is still open.
+func (p *planner) openDuplicate() {
+	s, job := in(p.queue()), traces.NewJob{Unique: "u", Key: pick(p.drawer, p.keys...)}
+	p.like(s, 1, job)
+	s.Tx, _ = p.newTx()
+	p.like(s, 1, job)
+	p.like(s, 1, traces.NewJob{})
+	p.add(traces.Step{Do: traces.Reserve, Tx: s.Tx}, claim(s.Queue, 8), traces.Step{Do: pick(p.drawer, traces.Commit, traces.Rollback), Tx: s.Tx})
+	p.add(tick(1), traces.Step{Do: traces.Promote})
+}
+
+// waitForAnswer has two jobs wait. One is answered, before or after, and the other runs out of time.
+func (p *planner) waitForAnswer() {
+	queue := p.queue()
+	first := p.like(in(queue), 2, traces.NewJob{MaxAttempts: pick(p.drawer, 0, 0, 1)})
+	wait := func(job int64) traces.Step {
+		return traces.Step{Do: traces.Fail, As: traces.AsWait, Job: job, Seconds: 10}
+	}
+	answer := traces.Step{Do: traces.Callback, Job: first, As: p.answer()}
+	p.add(claim(queue, 8), wait(first+1))
+	p.add(pick(p.drawer, []traces.Step{wait(first), answer}, []traces.Step{answer, wait(first), do(traces.Why, first), {Do: traces.Maintain}})...)
+	p.until(10, p.rescueNow)
+	p.add(traces.Step{Do: traces.Callback, Job: first + 1, As: p.answer()}, claim(queue, 2))
+}
+
+// backOff schedules two jobs again. One falls due, and the other is hurried.
+func (p *planner) backOff() {
+	queue := p.queue()
+	first := p.like(in(queue), 2, traces.NewJob{MaxAttempts: 2}, p.keys...)
+	p.add(claim(queue, 8))
+	for i, delay := range []int{10, 40} {
+		p.add(traces.Step{Do: traces.Fail, As: pick(p.drawer, traces.AsRetry, traces.AsSnooze), Job: first + int64(i), Seconds: delay})
+	}
+	p.until(10, func() { p.add(traces.Step{Do: traces.Promote}) })
+	p.add(do(traces.Retry, first+1), claim(queue, 2), traces.Step{Do: traces.Fail, As: traces.AsRetry, Job: first})
+}
+
+// frozenHandler has leases expire while a CompleteTx of one of them is open.
+func (p *planner) frozenHandler() {
+	queue := p.queue()
+	s := do(traces.Complete, p.like(in(queue), 3, traces.NewJob{})+1)
+	s.Tx, s.Isolation = p.newTx()
+	p.add(claim(queue, 8), s, tick(1), do(traces.Extend, s.Job-1), tick(30), traces.Step{Do: traces.Rescue})
+	p.add(traces.Step{Do: pick(p.drawer, traces.Commit, traces.Rollback), Tx: s.Tx}, traces.Step{Do: traces.Rescue})
+}
+
+// pinnedSlot prunes a slot of which an open transaction has an old snapshot, and then has that finish a carried job.
+func (p *planner) pinnedSlot() {
+	queue := p.queue()
+	first := p.like(in(queue), 1, traces.NewJob{})
+	s := do(traces.Complete, p.like(in(queue), 1, traces.NewJob{}))
+	s.Tx, _ = p.newTx()
+	p.add(claim(queue, 8), do(traces.Complete, first), do(traces.Extend, s.Job), tick(30))
+	p.add(traces.Step{Do: traces.Begin, Tx: s.Tx, Isolation: "repeatable read"}, traces.Step{Do: traces.Rotate}, traces.Step{Do: traces.Prune})
+	p.add(s, traces.Step{Do: traces.Commit, Tx: s.Tx}, traces.Step{Do: traces.Prune})
+}
+
 // strictOff lets lines go, and may make the queue strict again before they are claimed.
 func (p *planner) strictOff() {
 	queue := p.strictQueue()
@@ -256,88 +313,4 @@ func (p *planner) unlikeJobs() {
 		s.Jobs = append(s.Jobs, traces.NewJob{Job: p.jobs, MaxAttempts: i % 3, Timeout: pick(p.drawer, 0, 20), Unique: pick(p.drawer, "", "", "u", "v"), Bytes: i})
 	}
 	p.add(s, claim(s.Queue, 2), claim(s.Queue, 8), tick(30), traces.Step{Do: traces.Rescue}, claim(s.Queue, 8))
-}
-
-// parkedPacks has a claim find whole packs of a held key, and then takes single jobs out of their rows.
-func (p *planner) parkedPacks() {
-	queue := p.strictQueue()
-	first := p.like(in(queue), 2, traces.NewJob{Key: "a"})
-	for range 4 {
-		p.like(in(queue), 2+p.below(3), traces.NewJob{Key: "a"})
-	}
-	p.like(in(queue), 2, traces.NewJob{}, "a", pick(p.drawer, "a", "b"))
-	p.add(claim(queue, 1), claim(queue, 1))
-	p.withJob(traces.Step{Do: pick(p.drawer, traces.Cancel, traces.Why)}, model.Blocked)
-	p.add(do(traces.Complete, first), claim(queue, 1), do(traces.Complete, first+1), claim(queue, 1))
-}
-
-// strays loses the stamps of the only jobs that have no place, so that they lose no order.
-func (p *planner) strays() {
-	queue := p.queue()
-	p.like(in(queue), 2, traces.NewJob{}, p.keys...)
-	p.like(in(queue), 1, traces.NewJob{}, p.keys...)
-	p.add(traces.Step{Do: traces.LoseStamps}, claim(queue, 2), tick(1), traces.Step{Do: traces.Maintain})
-}
-
-// carry prunes a slot in which one pack has ended and another has partly, under one receipt.
-func (p *planner) carry() {
-	queue := p.queue()
-	p.add(traces.Step{Do: traces.SetShards, Queue: queue, Width: 1})
-	ended, partly := p.like(in(queue), 1, traces.NewJob{}), p.like(in(queue), 4, traces.NewJob{})
-	p.add(claim(queue, 4), do(traces.Complete, ended), do(traces.Complete, partly), tick(pick(p.drawer, 29, 30, 30)), traces.Step{Do: traces.Rotate}, traces.Step{Do: traces.Prune})
-	if p.oneIn(2) {
-		p.completeInTx(partly+1, func() {})
-	}
-	p.add(do(pick(p.drawer, traces.Complete, traces.Extend), partly+2), claim(queue, 2), traces.Step{Do: traces.Rescue})
-}
-
-// fullPacks claims up to the end of a pack of 100, give or take a job, and has more than a pack enter again.
-func (p *planner) fullPacks() {
-	queue := p.queue()
-	p.add(traces.Step{Do: traces.SetShards, Queue: queue, Width: 1})
-	first := p.like(in(queue), 102+p.below(10), traces.NewJob{})
-	p.add(do(traces.Cancel, first+98+int64(p.below(4))), claim(queue, 99+p.below(3)), claim(queue, 8), tick(30), traces.Step{Do: traces.Rescue}, claim(queue, 110))
-}
-
-// heavyPacks fills packs by their bytes.
-func (p *planner) heavyPacks() {
-	queue := p.queue()
-	p.add(traces.Step{Do: traces.SetShards, Queue: queue, Width: 1})
-	p.like(in(queue), 12, traces.NewJob{Bytes: pick(p.drawer, 700, 1000, 1400)})
-	p.like(in(queue), 2, traces.NewJob{Bytes: pick(p.drawer, 1600, 9000)})
-	p.add(claim(queue, 5), claim(queue, 20), tick(30), traces.Step{Do: traces.Rescue})
-}
-
-// longStrictClaim takes more from a strict queue's two lanes than one turn allows.
-func (p *planner) longStrictClaim() {
-	queue := p.strictQueue()
-	p.add(traces.Step{Do: traces.SetShards, Queue: queue, Width: 2})
-	keys := manyKeys(600)
-	shard := func(n int) []string {
-		return slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return model.ShardOf(key, 2) != n })
-	}
-	long := shard(0)[:262]
-	if p.oneIn(2) {
-		long[1] = long[0]
-	}
-	p.like(in(queue), len(long)+4, traces.NewJob{}, append(long, shard(1)...)...)
-	p.add(claim(queue, 262+p.below(3)))
-}
-
-// manyKeys holds so many keys through small steps that their list is filed.
-func (p *planner) manyKeys() {
-	queue := p.strictQueue()
-	first := p.like(in(queue), 100, traces.NewJob{}, manyKeys(98)...)
-	p.add(claim(queue, 98))
-	for i := range int64(18) {
-		p.add(do(traces.Complete, first+97-i))
-	}
-	p.add(claim(queue, 1), do(traces.Complete, first), do(traces.Complete, first+2), claim(queue, 2), traces.Step{Do: traces.Maintain})
-}
-
-// dueBacklog has enough jobs fall due at once to be put on the agenda.
-func (p *planner) dueBacklog() {
-	queue := p.queue()
-	p.like(in(queue), 500+p.below(3), traces.NewJob{Delay: 10})
-	p.add(tick(10), traces.Step{Do: traces.Maintain})
 }

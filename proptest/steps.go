@@ -11,7 +11,7 @@ import (
 )
 
 // A plan has up to this many steps after its scene.
-const longestPlan = 36
+const longestPlan = 30
 
 // StepPlans draws plans to be run one step at a time. It runs each on the model
 // as it draws, so that most steps find a job in the state that they need.

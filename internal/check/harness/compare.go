@@ -115,7 +115,8 @@ func headsOf(state model.State) map[model.Lane]int64 {
 	heads := map[model.Lane]int64{}
 	for _, e := range state.Entries() {
 		if heads[e.Lane] == 0 {
-			if heads[e.Lane] = 0; !e.Claimed && !e.Ended {
+			heads[e.Lane] = 0
+			if !e.Claimed && !e.Ended {
 				heads[e.Lane] = e.Seq
 			}
 		}

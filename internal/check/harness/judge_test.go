@@ -122,3 +122,20 @@ func TestAGapIsLawfulOnlyInAHistoryOfSchema1(t *testing.T) {
 		}
 	}
 }
+
+// A history that has details is held to them.
+func TestTheModelObjectsToAWrongDetail(t *testing.T) {
+	const (
+		options = "key , priority 2, max_attempts 25, timeout 0s"
+		stored  = `","detail":"` + options + `, lane_seq 1; times: enqueued 0s, ready 0s"`
+	)
+	detailed := strings.NewReplacer(`"state":"ready"`, `"state":"ready`+stored, `"state":"running"`, `"state":"running`+stored,
+		`"lane_seq":1,`, `"lane_seq":1,"detail":"`+options+`, resumed ",`).Replace(lawful)
+	for _, c := range []departure{
+		{},
+		{"ready 0s", "ready 1s", "at step 1 (enqueue) the engine shows job 1", "what is shown of a job"},
+		{"timeout 0s, resumed", "timeout 9s, resumed", "at step 2 (claim) the engine answered", "what is shown of a job"},
+	} {
+		c.check(t, detailed)
+	}
+}
