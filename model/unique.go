@@ -77,6 +77,14 @@ func (d *draft) droppedDuplicateOf(j Job) bool {
 	})
 }
 
+// HasOpenTwin reports whether an open transaction has enqueued a job's twin. That locks the newest record of their
+// names, so a move or a redrive may wait even if the job holds them no longer, depending on what has been tidied.
+func (s State) HasOpenTwin(id JobID) bool {
+	return s.anyTx(func(tx Tx) bool {
+		return slices.ContainsFunc(slices.Concat(tx.Jobs, tx.dropped), func(other Job) bool { return twins(s.jobs[id], other) })
+	})
+}
+
 // awaitsDuplicate reports whether j, if it ran now, could not see what a duplicate's transaction wrote.
 func (d *draft) awaitsDuplicate(j Job) bool {
 	return j.Unique.untilClaimed() && d.droppedDuplicateOf(j)

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/braid/braid/internal/check/mutants"
+	"github.com/braid/braid/traces"
 )
 
 // Each fault shows only in one scene or to one comparison, and the first plans must catch it.
@@ -33,5 +34,24 @@ func TestTheOpeningsCatchNarrowFaults(t *testing.T) {
 			}
 			t.Errorf("it survived %d plans", first.Size)
 		})
+	}
+}
+
+// The job has given its fingerprint up, but its successor's transaction has locked the row.
+func TestAMoveMayWaitForATwinThatItNoLongerKeepsOut(t *testing.T) {
+	unique := func(job int64) []traces.NewJob { return []traces.NewJob{{Job: job, Unique: "u"}} }
+	run, err := open(t).Run(t.Context(), &traces.Trace{Plan: []traces.Step{
+		{Do: traces.Enqueue, Queue: "q", Jobs: unique(1)},
+		{Do: traces.Claim, Queue: "q"},
+		{Do: traces.Fail, Job: 1, As: traces.AsRetry, Seconds: 10},
+		{Do: traces.Enqueue, Tx: "t", Queue: "q", Jobs: unique(2)},
+		{Do: traces.Move, Job: 1, Queue: "r"},
+		{Do: traces.Commit, Tx: "t"},
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if !run.OK() || run.Followed != len(run.Plan) {
+		t.Errorf("%d steps agree: %s", run.Followed, run.Story())
 	}
 }

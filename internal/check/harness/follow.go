@@ -237,6 +237,9 @@ func (f *follower) endPlan() *difference {
 }
 
 func (f *follower) mustWait(w *waiter) bool {
+	if (w.Do == traces.Move || w.Do == traces.Redrive) && f.oracle.state.HasOpenTwin(f.oracle.ids[w.Job]) {
+		return true
+	}
 	ops, prompt := f.oracle.clone().finish(w.started.clone(), w.chosen)
 	// The engine may wait for one job before it comes to another that is invalid.
 	return !prompt || hasUnique(w.Step) && len(ops) > 0 && ops[0].Result == traces.Refused
