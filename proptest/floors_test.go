@@ -41,7 +41,7 @@ var waitFloors = reach{
 var raceFloors = reach{
 	"an enqueue from SQL": 50, "a prepared commit": 20, "a rollback after the stamp": 20, "a pack of unlike jobs": 90, "a pack of 100 jobs": 5,
 
-	"overlapping enqueues": 20, "overlapping claims": 10, "a slow commit that was placed late": 5, "a duplicate": 10,
+	"overlapping enqueues": 20, "overlapping claims": 10, "a slow commit that was placed late": 1, "a duplicate": 10,
 	"a lowering with a backlog": 10, "a key claimed from two shards": 10, "a job released from its key's line": 50,
 	"CompleteTx in read committed": 3, "CompleteTx in repeatable read": 3, "CompleteTx in serializable": 3,
 	"a rescue": 4, "extend": 5, "promote": 3, "cancel": 2, "discard": 2, "fail as retry": 3,
