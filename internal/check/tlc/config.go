@@ -15,6 +15,7 @@ type Config struct {
 	Story      string   // its opening comment
 	Violates   string   // from the comment "Violates: Name"; empty if it must pass
 	Soak       bool     // from the comment "Soak": too big for every run
+	Long       bool     // from the comment "Long": it repays Java's optimising compiler
 	Partial    bool     // it names a NEXT of its own, with only some of the spec's actions
 	Checks     []string // its invariants and properties
 	properties []string
@@ -58,6 +59,8 @@ func Load(dir, name string) (Config, error) {
 			c.constants[m[1]] = m[2]
 		case line == `\* Soak`:
 			c.Soak = true
+		case line == `\* Long`:
+			c.Long = true
 		case strings.HasPrefix(line, `\* Violates:`):
 			c.Violates = strings.TrimSpace(strings.TrimPrefix(rest, "Violates:"))
 		case first == `\*`:

@@ -25,6 +25,7 @@ type Result struct {
 	States   int      // distinct
 	Violated string   // the invariant or property, if any
 	Trace    Trace    // its counterexample
+	Taken    []string // of a passing config: the actions that some state enables
 	Untaken  []string // of a passing config: the actions that no state enables
 	Printed  []string // the strings that the spec gave to PrintT
 	Graph    Graph    // if asked for
@@ -41,7 +42,7 @@ func Run(ctx context.Context, jar string, c Config, graph bool) (r Result, err e
 	dump := filepath.Join(temp, "graph.dot")
 
 	args := []string{"-XX:+UseSerialGC", "-Djava.io.tmpdir=" + temp}
-	if c.Violates != "" {
+	if !c.Long && !c.Soak {
 		args = append(args, "-XX:TieredStopAtLevel=1") // over before the optimiser pays
 	}
 	// One worker and a fixed fingerprint make the counterexample the same each time.
@@ -126,10 +127,13 @@ func read(c Config, exit int, out string) (r Result, err error) {
 	switch {
 	case exit == exitOK && finished && (len(taken) > 0 || c.Violates != ""):
 		for action, ok := range taken {
-			if !ok {
+			if ok {
+				r.Taken = append(r.Taken, action)
+			} else {
 				r.Untaken = append(r.Untaken, action)
 			}
 		}
+		slices.Sort(r.Taken)
 		slices.Sort(r.Untaken)
 	case exit == exitInvariant && r.Violated != "":
 	case exit == exitProperty:
