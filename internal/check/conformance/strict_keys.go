@@ -57,15 +57,24 @@ func (w strict) moves() []move {
 	if w.parking == 0 && len(w.releases()) > 0 {
 		s.try("Release")(w.Release(now, queue))
 	}
-	if q.Strict = !q.Strict; w.parking == 0 {
-		s.try("SetQueue")(w.SetQueue(now, queue, q))
+	s.try("SetQueue")(withStrict(w.State, !q.Strict), nil)
+	if w.parking == 0 {
+		s.try("DissolveLines")(w.DissolveLines(now, queue))
 	}
-	s.try("DissolveLines")(w.DissolveLines(now, queue))
 	return s.list
 }
 
+func withStrict(m model.State, strict bool) model.State {
+	q := m.Queue(queue)
+	q.Strict = strict
+	return must(m.SetQueue(at(0), queue, q))
+}
+
 func (w strict) claimMoves(s *steps, l model.Lane) {
-	m, got, err := w.ClaimHead(at(-2*late), l, lease)
+	// A claim that has decided to park a job found the queue strict, whatever it is now.
+	isStrict := w.Queue(queue).Strict
+	m, got, err := withStrict(w.State, isStrict || w.parking != 0).ClaimHead(at(-2*late), l, lease)
+	m = withStrict(m, isStrict)
 	next := w
 	switch {
 	case err != nil:
