@@ -15,8 +15,13 @@ import (
 // These actions are a part of a step, or are nobody's code. docs/specs.md says
 // where each one leads.
 var (
-	notInModel = []string{"LeaseLost", "PruneBlocked", "FindHeld", "Park", "Age", "Begin", "FindReceipt", "Look", "WindBack", "Adopt", "Restore", "Snapshot", "Read"}
-	notInSQL   = []string{"LeaseLost", "PruneBlocked", "FindHeld", "Age", "Begin", "FindReceipt", "Commit", "Rollback", "Enqueue", "Snapshot", "Read"}
+	notInModel = []string{
+		"LeaseLost", "PruneBlocked", "FindHeld", "Park", "Age", "Begin", "FindReceipt", "Look", "WindBack", "Adopt", "Restore", "Snapshot", "Read",
+		"ReadSettings", "ChooseLock", "LockQueue", "OpenQueue", "TryLane", "NextRun",
+		"FindOpen", "ConfirmLease", "FindExpired", "ListOpen", "ListDue", "LockDue", "DropLease", "GiveWay", "ListKept",
+		"TakeFirst", "FindNewest", "LockNewest", "CheckNewest", "Succeed", "Tidy",
+	}
+	notInSQL = []string{"LeaseLost", "PruneBlocked", "FindHeld", "Age", "Begin", "FindReceipt", "Commit", "Rollback", "Enqueue", "Snapshot", "Read"}
 )
 
 func readAll(t *testing.T, pattern string) map[string]string {

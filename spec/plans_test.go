@@ -25,12 +25,20 @@ func planted(config string) string {
 	return ""
 }
 
-// These need a caller's own row, or a stop between two locks, which a plan
-// cannot express. TestRealLocksAreTheSpecs covers them instead. Nor has a plan a reader: the engine's TestWholeBackup tests do.
+// The specs and configs whose counterexamples no plan can force.
 var unplanned = []string{
+	// These need a caller's own row, or a stop between two locks. TestRealLocksAreTheSpecs covers them instead.
 	"LockOrder.ClaimWaitsToPlace", "LockOrder.CompleteTxReleases", "LockOrder.RescueWaits", "LockOrder.PruneWaits",
 	// These have no keys or lanes to plan with. The engine's tests of releases make the same calls.
 	"KeyReleases.HighWaterOnly", "KeyReleases.TrustsXids",
+	// A plan has no reader: the engine's TestWholeBackup tests do.
+	"WholeBackup",
+	// These stop inside one call, where a plan's open transaction holds nothing that the call waits for.
+	"Claims", "Sweeps.HeartbeatGoesBack", "Sweeps.ExtendTrustsSnapshot", "Sweeps.RescueTrustsList", "Sweeps.RescueTrustsSnapshot",
+	// This one stops between two steps of carrying.
+	"Packs.ReceiptNotCut",
+	// When a row is tidied away depends on the transactions of the whole cluster.
+	"Fingerprints",
 }
 
 func planPath(name string) string { return filepath.Join("..", "traces", "pass", "tlc-"+name+".jsonl") }
@@ -43,7 +51,7 @@ func TestSavedPlansAreTLCsCounterexamples(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, c := range configs(t) {
-		if c.Violates == "" || c.Spec == "WholeBackup" || slices.Contains(unplanned, c.Name) {
+		if c.Violates == "" || slices.Contains(unplanned, c.Spec) || slices.Contains(unplanned, c.Name) {
 			continue
 		}
 		path := planPath(c.Name)

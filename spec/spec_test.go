@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -91,6 +93,52 @@ func TestEveryGuaranteeHasABrokenConfig(t *testing.T) {
 			if name != "TypeOK" && !slices.ContainsFunc(all, broken) {
 				t.Errorf("%s: no config violates %s", c.Name, name)
 			}
+		}
+	}
+}
+
+// While two widths have jobs waiting, the broken barrier is the right one. So its
+// counterexample is also a behaviour of the passing config, up to the last claim.
+func TestThreeWidthsAreLiveAtOnce(t *testing.T) {
+	t.Parallel()
+	broken, r := check(t, "KeyOrder.BarrierOfLastWidth")
+	passing, _ := check(t, "KeyOrder.ThreeWidths")
+	if got, want := bounds(t, broken), bounds(t, passing); got != want || passing.Soak {
+		t.Fatalf("%s has %s, which every run must check; %s has %s", broken.Name, got, passing.Name, want)
+	}
+	most := 0
+	for _, step := range r.Trace.Steps {
+		widths := map[int]bool{}
+		for _, entry := range step.State.Items("placed") {
+			widths[entry.(tlc.Record).Int("width")] = true
+		}
+		most = max(most, len(widths))
+	}
+	if most < 3 {
+		t.Errorf("at most %d widths have jobs waiting in:\n%s", most, r.Trace)
+	}
+}
+
+// bounds returns a config's constants, and the behaviours that it checks.
+func bounds(t *testing.T, c tlc.Config) string {
+	t.Helper()
+	constants, err := c.Constants()
+	if err != nil {
+		t.Fatal(err)
+	}
+	text := readAll(t, filepath.Join(specDir, c.Name+".cfg"))[c.Name+".cfg"]
+	return tlc.Format(constants) + " " + regexp.MustCompile(`(?m)^(SPECIFICATION|NEXT) \w+`).FindString(text)
+}
+
+// SafePrune holds of itself where nothing is pruned.
+func TestSafePruneIsCheckedOnlyBesidePrune(t *testing.T) {
+	t.Parallel()
+	for _, c := range configs(t) {
+		if c.Violates != "" || !slices.Contains(c.Checks, "SafePrune") || c.Soak != (os.Getenv("BRAID_SOAK") != "") {
+			continue
+		}
+		if _, r := check(t, c.Name); !slices.Contains(r.Taken, "Prune") {
+			t.Errorf("%s lists SafePrune, but takes only %v", c.Name, r.Taken)
 		}
 	}
 }

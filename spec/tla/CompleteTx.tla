@@ -40,6 +40,8 @@ Begin ==
 CannotDecide == snapshot # moves
 
 \* It raises 40001 and the handler begins again; or, with no receipt, the lease is lost.
+\* Its reads follow the slot's lock, or all slots' if the receipt has moved, so no carry comes between them.
+\* At READ COMMITTED they have new snapshots, which is Begin just before this.
 FindReceipt ==
   /\ handler = "begun"
   /\ handler' = IF CannotDecide THEN "idle" ELSE IF slot = None THEN "lease lost" ELSE "found"
@@ -64,7 +66,7 @@ Rollback ==
   /\ handler \in {"begun", "found", "inserted"} /\ handler' = "idle" /\ found' = None
   /\ UNCHANGED <<slot, outcome, moves, snapshot, seen, winners>>
 
-\* Skips an outcome that an open transaction has written.
+\* Skips an outcome that an open transaction has written. It holds the gate, so its slot stays; Sweeps has its statements.
 RescueLease ==
   /\ slot # None /\ outcome = "none" /\ ~(handler = "inserted" /\ found = slot)
   /\ outcome' = "rescue" /\ winners' = winners \cup {"rescue"}
@@ -73,12 +75,13 @@ RescueLease ==
 \* The slot is locked from before the receipt is read until the transaction ends.
 SlotLocked == handler \in {"found", "inserted"} /\ found = slot
 
-\* An ended entry may be carried too, with an unfinished one in its pack.
+\* An ended entry may be carried too, with an unfinished one in its pack. All that moves does so under the slot's lock and the gate.
 Carry(to) ==
   /\ slot # None /\ to # slot /\ moves < MaxMoves /\ ~SlotLocked
   /\ slot' = to /\ moves' = moves + 1
   /\ UNCHANGED <<outcome, handler, snapshot, seen, found, winners>>
 
+\* With its seal, after which the outcome that it saw can only stay.
 Prune ==
   /\ slot # None /\ outcome # "none" /\ ~SlotLocked /\ slot' = None
   /\ UNCHANGED <<outcome, moves, handler, snapshot, seen, found, winners>>

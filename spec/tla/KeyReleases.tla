@@ -3,8 +3,7 @@
 (* How Release finds the rows that CompleteTx has left, without reading     *)
 (* those that it has applied. StrictKeys assumes that it finds them all.    *)
 (*                                                                          *)
-(* Each job is completed by a transaction of its own. Release is one step,  *)
-(* since it holds the queue's lock and looks in one snapshot.               *)
+(* Each job is completed by a transaction of its own.                       *)
 (***************************************************************************)
 EXTENDS Common
 
@@ -43,6 +42,8 @@ OpenXids == {xid[j] : j \in {k \in Jobs : IsOpen(k)}}
 MarkIsForeign == mark.server # server
 Found == {j \in Jobs : state[j] = "pending" /\ (MarkIsForeign \/ xid[j] >= mark.next \/ xid[j] \in mark.open)}
 
+\* One statement takes the rows and reads the mark from its own snapshot. An earlier look only decides whether it runs.
+\* The mark is written later, but only a holder of the queue's lock moves it, and a row that commits meanwhile is past it or open in it.
 Release ==
   /\ Found # {}
   /\ state' = [j \in Jobs |-> IF j \in Found THEN "applied" ELSE state[j]]

@@ -51,6 +51,8 @@ Challenged == Others # {} /\ aged[Best] = 1
 \* It then takes turns, except that it gives way to urgent work until it has aged itself.
 TakesTurns == ReleaseLane \in Range(heads) /\ Challenged /\ (Priority(Best) > 1 \/ aged[ReleaseLane] = 1)
 
+\* The engine sorts the lanes in one snapshot, and takes from them in later ones. A head that comes or ages in between
+\* might as well have come after the claim, and one that another claim takes in between has had its turn.
 Claim ==
   /\ heads # <<>>
   /\ LET released == ReleaseLane \in Range(heads) /\ (~Challenged \/ (TakesTurns /\ owed))

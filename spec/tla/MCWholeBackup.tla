@@ -1,6 +1,12 @@
 ---------------------------- MODULE MCWholeBackup ----------------------------
-(* Faults of WholeBackup. A broken config puts one in a definition's place. *)
+(* A smaller state for WholeBackup's liveness, and its faults. *)
 EXTENDS WholeBackup
+
+\* A reader holds prune back by when it took its snapshot, whatever that shows.
+Blank == [seals |-> [s \in Slots |-> {}]]
+
+-----------------------------------------------------------------------------
+(* Faults. A broken config puts one of these in a definition's place. *)
 
 Unchecked(s) == TRUE
 NotFor(s) == FALSE

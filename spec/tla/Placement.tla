@@ -68,7 +68,7 @@ AllWritten(t) == \A j \in Jobs : Tx(j) = t => Written(j)
 -----------------------------------------------------------------------------
 (* Producers *)
 
-\* Any slot, since the one that a producer read may be stale.
+\* Any slot, since the one that a producer read may be stale. Nobody sees the call's other statements before the commit.
 Write(j, s) == LET t == Tx(j) IN
   /\ ~Written(j) /\ \A k \in 1..(j - 1) : Written(k)
   /\ packs' = packs \cup {[job |-> j, slot |-> s]}
@@ -83,6 +83,7 @@ ToStamp(t) == IF t \in Unstamped THEN {} ELSE {p \in packs : Tx(p.job) = t /\ p.
 Drawn(p) == stamp + 1
 
 \* The deferred trigger, for one pack. The first begins the commit, and more may be written after it.
+\* It draws the stamp before it inserts the arrival, which stays invisible either way.
 Stamp(t) ==
   /\ t \in Open /\ ToStamp(t) # {}
   /\ stamp' = stamp + 1
@@ -149,6 +150,8 @@ OwnTransaction == nextXid' = nextXid + 1 /\ xmax' = nextXid' /\ UNCHANGED copied
 \* The placer gets its id after its look, so whoever had drawn a stamp by then has a lower one.
 OwnXid(look) == nextXid
 
+\* Its statements read ranges and the lane's end in later snapshots than the look's. Only a holder of the place lock
+\* adds to those, and the gate keeps prune out. Whoever gets an id between the placer's and its commit draws a higher stamp.
 Place == \E look \in looks :
   /\ OwnTransaction
   /\ lane' = lane \o look.jobs
@@ -159,6 +162,7 @@ Place == \E look \in looks :
   /\ UNCHANGED <<status, xid, stamp, packs, arrivals, ahead>>
 
 \* Too many late arrivals for one step are found again, as fresh ones, from a lower mark.
+\* The look and the write are one step, since the new bookmark only says less than the old one, whatever commits between.
 WindBack ==
   /\ PlaceLockFree /\ TooManyLate /\ OwnTransaction
   /\ LET first == Least({a \in Seen : a.xid \in Bookmark.open}, LAMBDA a : a.stamp) IN
@@ -172,7 +176,8 @@ InSlot(rows, s) == {r \in rows : r.slot = s}
 Findable == JobsOf(Late \cup Above)
 Strays == {p \in Unplaced(Visible(packs)) : p.job \notin Findable}
 
-\* Gives a new arrival to a pack that no look would find.
+\* Gives a new arrival to a pack that no look would find. It draws the stamp before it commits, which a look
+\* cannot tell from a producer's Stamp and Commit.
 Adopt(s) == \E p \in InSlot(Strays, s) :
   /\ OwnTransaction /\ stamp' = stamp + 1
   /\ arrivals' = {a \in arrivals : a.job # p.job} \cup {Arrival(p, stamp', nextXid, 0)}
@@ -181,6 +186,7 @@ Adopt(s) == \E p \in InSlot(Strays, s) :
 AllPlaced(s) == InSlot(packs, s) \subseteq ranges
 
 \* The gate keeps placers out, and an open transaction's pack makes NOWAIT fail.
+\* The seal checks AllPlaced earlier, and prune that no pack has come since: SegmentedStorage has the two steps.
 Prune(s) ==
   /\ looks = {} /\ InSlot(packs, s) # {} /\ Visible(InSlot(packs, s)) = InSlot(packs, s) /\ AllPlaced(s)
   /\ packs' = packs \ InSlot(packs, s) /\ arrivals' = arrivals \ InSlot(arrivals, s)

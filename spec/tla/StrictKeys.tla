@@ -67,6 +67,8 @@ NoHolders == \A k \in Keys : holder[k] = None
 Admitted(j) == IF strict THEN holder[Key(j)] \in {None, j} ELSE NoHolders
 Leave(j) == lane' = Without(lane, j) /\ released' = Without(released, j)
 
+\* At the snapshot that shows it the entry and the settings. Claims has the statements around that one. What takes no
+\* queue lock meanwhile changes neither a lane's head nor a holder, and so might as well come after the commit.
 Claim(j) ==
   /\ j \in Heads /\ parking = None /\ Admitted(j)
   /\ Leave(j) /\ Become(j, "running")
@@ -94,6 +96,8 @@ Follower(j) ==
   LET waiting == SelectSeq(line, LAMBDA f : Key(f) = Key(j)) IN IF waiting = <<>> THEN None ELSE Head(waiting)
 
 \* Job j leaves its lane or line for state s. If it holds its key, its follower gets that.
+\* Every statement that reads or writes a key runs under the queue lock. An outcome that is inserted
+\* before the lock commits with them, and only a rival outcome can meet it sooner (see Sweeps).
 HandOn(j, s) ==
   LET holds == holder[Key(j)] = j
       f == IF holds THEN Follower(j) ELSE None
@@ -116,26 +120,29 @@ Discard(j) == state[j] = "dead" /\ End(j, "ended")
 
 Owed(j) == IF holder[Key(j)] = j THEN {j} ELSE {}
 
-\* In the caller's transaction, so with no queue lock.
+\* In the caller's transaction, so with no queue lock. The outcome and the row become visible together. The engine
+\* may write a row for a job that holds no key, which Release ignores.
 CompleteTx(j) ==
   /\ state[j] = "running" /\ Become(j, "ended")
   /\ releases' = releases \cup Owed(j) /\ bound' = bound \ {j}
   /\ UNCHANGED <<strict, lane, released, holder, line, parking, started>>
 
+\* KeyReleases has how it finds its rows.
 Release(j) ==
   /\ j \in releases /\ releases' = releases \ {j}
   /\ HandOn(j, "ended") /\ UNCHANGED bound
 
+\* It takes no lock, so a claim may go on to park a job after strict is off.
 SetQueue ==
-  /\ parking = None /\ strict' = ~strict
+  /\ strict' = ~strict
   /\ UNCHANGED <<state, lane, released, holder, line, releases, parking, started, bound>>
 
 \* If strict was off a moment ago, the tail of a key's line may still be in the release lane.
 Tails == SelectSeq(released, LAMBDA j : holder[Key(j)] \notin {None, j})
 
-\* The first claim after strict is turned off.
+\* The first claim after strict is turned off, at its last look at that setting.
 DissolveLines ==
-  /\ ~strict /\ ~NoHolders
+  /\ ~strict /\ ~NoHolders /\ parking = None
   /\ released' = SelectSeq(released, LAMBDA j : j \notin Range(Tails)) \o line \o Tails
   /\ line' = <<>>
   /\ state' = [j \in Jobs |-> IF state[j] = "blocked" THEN "ready" ELSE state[j]]

@@ -30,6 +30,8 @@ var translators = map[string]translator{
 	"StrictKeys":       strictKeys,
 	"CompleteTx":       completeTx,
 	"Callbacks":        callbacks,
+	"Sweeps":           sweeps,
+	"Packs":            packs,
 }
 
 // Plan returns a plan that takes the engine through a counterexample, or as
@@ -51,7 +53,7 @@ func Plan(c tlc.Config, t tlc.Trace) ([]traces.Step, error) {
 		closing := []tlc.Step{{Action: t.LoopAction, State: t.Steps[t.Loop-1].State}}
 		t.Steps = slices.Concat(t.Steps, closing, t.Steps[t.Loop:], closing)
 	}
-	p := &planner{constants: constants}
+	p := &planner{constants: constants, trace: t}
 	var plan []traces.Step
 	var before tlc.Record
 	for _, s := range t.Steps {
@@ -68,13 +70,19 @@ func Plan(c tlc.Config, t tlc.Trace) ([]traces.Step, error) {
 		// The spec has no claims. This one is compared with the model, before maintenance can adopt what was skipped.
 		plan = append(plan, traces.Step{Do: traces.Claim, Queue: queue, Max: len(constants.Ints("Jobs"))})
 	}
+	if c.Spec == "Sweeps" {
+		// A counterexample may end with a rescue that never comes.
+		plan = append(plan, rescue)
+	}
 	return plan, nil
 }
 
 type planner struct {
 	constants tlc.Record
+	trace     tlc.Trace
 	jobs      int64 // enqueued so far, where the spec does not number them
 	released  int64 // of those, how many have handed on their key
+	fillers   int64 // jobs enqueued only to give a slot something to reclaim
 	txs       int
 	slot      int // that was written last
 }

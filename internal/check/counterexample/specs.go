@@ -190,7 +190,7 @@ func callbacks(_ *planner, s step) ([]traces.Step, bool) {
 	switch s.action {
 	case "Initial":
 		return steps(enqueue("", traces.NewJob{Job: 1}))
-	case "Callback", "Answer", "Rollback":
+	case "FindOpen", "Callback", "Answer", "Rollback":
 		return steps()
 	case "Commit":
 		return steps(traces.Step{Do: traces.Callback, Job: 1, Lease: number(s.lost("answering")), As: traces.AsResume})

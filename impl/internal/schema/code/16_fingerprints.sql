@@ -22,6 +22,7 @@ CREATE OR REPLACE FUNCTION braid.is_held(f braid.fingerprints, p_now timestamptz
 RETURN f.job_id IS NOT NULL AND NOT f.claimed AND (f.expires_at <= p_now) IS NOT TRUE;
 
 -- Takes two names for a job, if one has been used before, or returns the job that holds one.
+-- Actions: FindNewest, LockNewest, CheckNewest, Succeed.
 -- Locks: each name's newest row, so that tidy leaves it, and so that a claim can tell that a duplicate was
 --        dropped by a transaction whose writes the job could not see yet.
 -- Runs:  at any isolation level. A snapshot that misses a claim, a move or a newer row gets 40001.
@@ -65,6 +66,7 @@ BEGIN
 END $$;
 
 -- Takes two names for a job, or returns the job that holds one.
+-- Action: TakeFirst.
 -- Why: new names are taken without a read, which would set SERIALIZABLE producers against each other.
 CREATE OR REPLACE FUNCTION braid.take_fingerprint(p_fingerprint bytea, p_identity bytea, p_job bigint, p_expires_at timestamptz)
 RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

@@ -31,6 +31,7 @@ BEGIN
 END $$;
 
 -- Removes a batch. Returns whether it was full.
+-- Action: Tidy.
 CREATE OR REPLACE FUNCTION braid.tidy_fingerprints() RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

@@ -66,6 +66,7 @@ SELECT r.slot, r.first_seq, r.last_seq, ARRAY[r] AS ranges, 0 AS size, 0 AS pass
 FROM braid.ranges r WHERE false;
 
 -- At most p_want entries after a lane's cursor, all in one slot.
+-- Action: NextRun.
 -- Locks: the caller holds the lane's claim lock.
 -- Why:   its one snapshot is taken after that lock; an older one would hand out the last claimer's entries again.
 --        The settings are read in it too, so that a setting binds every job that was enqueued after it.

@@ -25,6 +25,7 @@ END $$;
 
 -- Takes a claim's locks, places what has arrived, and brings the queue's keys up to date.
 -- again_us, if not null, is how soon another claim may find more than this one can.
+-- Actions: ReadSettings, ChooseLock, LockQueue, OpenQueue.
 -- Locks: the gate; the queue's lock; its place lock, tried.
 CREATE OR REPLACE FUNCTION braid.open_queue(
   p_queue text, p_queue_id bigint, p_max integer, OUT meta braid.queue_meta, OUT is_open boolean, OUT again_us bigint)
@@ -73,6 +74,7 @@ SELECT NULL::bigint AS again_us, r.lane, r.slot, r.last_seq AS receipt_seq, r.fi
 FROM braid.ranges r, braid.packs p WHERE false;
 
 -- Claims up to p_max jobs of a queue.
+-- Action: TryLane.
 -- Locks: open_queue's; then the claim lock of each lane that it takes from, tried.
 CREATE OR REPLACE FUNCTION braid.claim(p_queue text, p_max integer, p_lease interval, p_worker text, p_token bigint)
 RETURNS SETOF braid.claimed_pack

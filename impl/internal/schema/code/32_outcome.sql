@@ -118,7 +118,8 @@ BEGIN
   EXCEPT SELECT * FROM unnest(v_lanes, v_seqs);
 END $$;
 
--- Action: Extend.  A lease never runs past its deadline: one lease length after the job's time limit.
+-- Actions: FindOpen, Extend, ConfirmLease.
+-- A lease never runs past its deadline: one lease length after the job's time limit.
 CREATE OR REPLACE FUNCTION braid.extend(p_lanes bigint[], p_firsts bigint[], p_lasts bigint[], p_receipts bigint[], p_tokens bigint[])
 RETURNS TABLE (lane bigint, lane_seq bigint)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

@@ -2,7 +2,7 @@
 
 -- Gives a lease row to each unfinished entry of a receipt that has expired, so that every
 -- receipt is examined once and rescue need look only at leases.
--- Action: Sweep.  A lane's receipts commit in place order, so none can appear behind its mark.
+-- Actions: FindExpired, ListOpen, Sweep.  A lane's receipts commit in place order, so none can appear behind its mark.
 CREATE OR REPLACE FUNCTION braid.sweep() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -48,7 +48,7 @@ BEGIN
 END $$;
 
 -- Ends the attempts of expired leases, whose rows the caller has locked.
--- Action: RescueLease.  Keeps: NoLoss, OneOutcome, Drains.
+-- Actions: DropLease, RescueLease, GiveWay.  Keeps: NoLoss, OneOutcome, Drains.
 CREATE OR REPLACE FUNCTION braid.rescue(p_rows tid[]) RETURNS bigint[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

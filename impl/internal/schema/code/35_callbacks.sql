@@ -2,7 +2,7 @@
 -- matter which of the two comes first.
 
 -- Returns the attempt's token, or null if the lease is lost.
--- Action: Callback.
+-- Actions: FindOpen, Callback.
 CREATE OR REPLACE FUNCTION braid.register_callback(p_lane bigint, p_seq bigint, p_receipt bigint, p_token bigint) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

@@ -8,6 +8,7 @@ CREATE OR REPLACE VIEW braid.due_row AS
 SELECT NULL::timestamptz AS at, NULL::bigint AS lane, NULL::bigint AS id, NULL::bigint AS flow WHERE false;
 
 -- The first due rows after the end of a turn, or with null after none.
+-- Action: ListDue.
 CREATE OR REPLACE FUNCTION braid.list_due(p_step text, p_now timestamptz, p_after braid.agenda, p_most integer)
 RETURNS SETOF braid.due_row LANGUAGE sql STABLE
 BEGIN ATOMIC
@@ -52,6 +53,7 @@ BEGIN
 END $$;
 
 -- Locks up to p_most of some rows, less those that are gone, or locked, or no longer due.
+-- Action: LockDue.
 CREATE OR REPLACE FUNCTION braid.lock_due(p_step text, p_now timestamptz, p_lanes bigint[], p_ids bigint[], p_most integer) RETURNS tid[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

@@ -111,7 +111,7 @@ END $$;
 -- Carries the next few packs that must be kept, after p_after. It is an ordinary transaction, so every snapshot has
 -- each pack once. next is where to go on, or null at the end. result is 'carried'; 'passed' if it found
 -- nothing to carry; 'gate' if it gave way; or null if the slot is not this call's to carry.
--- Action: Carry.
+-- Actions: ListKept, Carry.
 -- Locks:  the survey lock, tried; then the slot's lock and the gate, for p_patience_ms each, if there is something to carry.
 -- Why:    claims pause while the gate is closed, so a step is what can be moved in about ten milliseconds.
 CREATE OR REPLACE FUNCTION braid.carry(p_slot integer, p_to integer, p_after bigint, p_patience_ms integer, OUT next bigint, OUT result text)
