@@ -10,7 +10,7 @@ const (
 )
 
 // All lists the planted faults.
-var All = []Fault{
+var All = append([]Fault{
 	{"stamp-at-call", "LaneFIFO", "tlc-Placement.StampAtCall", []Edit{
 		{"stamp", "nextval('braid.stamps')", "NEW.id"},
 	}},
@@ -199,7 +199,7 @@ var All = []Fault{
 	{"pause-ignored", "Conformance", "", []Edit{
 		{"open_queue", "IF meta.paused THEN", "IF false THEN"},
 	}},
-}
+}, ofLeasesAndPacks...)
 
 const (
 	progress           = "braid.pack_progress(g, v_since) p"
