@@ -74,6 +74,9 @@ func TestConfigs(t *testing.T) {
 			if err := c.Judge(r); err != nil {
 				t.Fatalf("%v\n%s", err, r.Trace)
 			}
+			if c.Violates == "" && slices.Contains(c.Checks, "SafePrune") && !slices.Contains(r.Taken, "Prune") {
+				t.Errorf("SafePrune cannot fail in a config that takes only %v", r.Taken)
+			}
 			t.Logf("%d states", r.States)
 		})
 	}
@@ -128,19 +131,6 @@ func bounds(t *testing.T, c tlc.Config) string {
 	}
 	text := readAll(t, filepath.Join(specDir, c.Name+".cfg"))[c.Name+".cfg"]
 	return tlc.Format(constants) + " " + regexp.MustCompile(`(?m)^(SPECIFICATION|NEXT) \w+`).FindString(text)
-}
-
-// SafePrune holds of itself where nothing is pruned.
-func TestSafePruneIsCheckedOnlyBesidePrune(t *testing.T) {
-	t.Parallel()
-	for _, c := range configs(t) {
-		if c.Violates != "" || !slices.Contains(c.Checks, "SafePrune") || c.Soak != (os.Getenv("BRAID_SOAK") != "") {
-			continue
-		}
-		if _, r := check(t, c.Name); !slices.Contains(r.Taken, "Prune") {
-			t.Errorf("%s lists SafePrune, but takes only %v", c.Name, r.Taken)
-		}
-	}
 }
 
 func TestCommandPrintsTheCounterexample(t *testing.T) {

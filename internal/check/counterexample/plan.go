@@ -71,8 +71,8 @@ func Plan(c tlc.Config, t tlc.Trace) ([]traces.Step, error) {
 		plan = append(plan, traces.Step{Do: traces.Claim, Queue: queue, Max: len(constants.Ints("Jobs"))})
 	}
 	if c.Spec == "Sweeps" {
-		// A counterexample may end with a rescue that never comes.
-		plan = append(plan, rescue)
+		// A counterexample may end with a rescue that will never come, which the drain would hide by completing the job.
+		plan = append(plan, rescue, tick(slices.Max(constants.Ints("Lengths"))*leaseSeconds), rescue)
 	}
 	return plan, nil
 }
