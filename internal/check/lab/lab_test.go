@@ -25,7 +25,7 @@ func TestAPlanReachesSomeFaultsAndFailsOnOneThatItReaches(t *testing.T) {
 	find := func(in string, rule mutate.Rule) mutate.Fault {
 		return all[slices.IndexFunc(all, func(f mutate.Fault) bool { return f.In == in && f.Rule == rule })]
 	}
-	inSQL, inGo := find("braid.lane_heads", mutate.FlipComparison), find("countJobs", mutate.DropStatement)
+	inSQL, inGo := find("braid.lane_heads", mutate.FlipComparison), find("claim", mutate.DropStatement)
 	unmet := []mutate.Fault{find("braid.accept_copy", mutate.DropStatement), find("keepEndingStalls", mutate.ShiftBound)}
 
 	l, err := lab.Open()
