@@ -53,7 +53,10 @@ func takeSurvey(ctx context.Context, shop *shop, faults []mutate.Fault, checks [
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		s[checks[i].Name] = visit{reached, failure != nil && reached == nil, time.Since(began)}
+		s[checks[i].Name] = visit{Reaches: reached, Took: time.Since(began)}
+		if failure != nil && reached == nil {
+			s[checks[i].Name] = visit{Unknown: true, Took: checkLimit}
+		}
 		return s.save()
 	})
 	return s, err
