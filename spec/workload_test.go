@@ -17,6 +17,13 @@ import (
 	"github.com/braid/braid/internal/testdb"
 )
 
+// clockSQL lets time move only when the test says so.
+const clockSQL = `
+CREATE SEQUENCE watch.hours;
+SELECT nextval('watch.hours');
+CREATE OR REPLACE FUNCTION braid.now() RETURNS timestamptz LANGUAGE sql VOLATILE
+RETURN timestamptz '2030-01-01' + pg_sequence_last_value('watch.hours') * interval '1 hour'`
+
 // workload makes each kind of transaction take all the locks that it can. It
 // always names queue 2 before queue 1, so that only the engine can sort them.
 type workload struct {
@@ -40,7 +47,7 @@ func newWorkload(t *testing.T) *workload {
 	w.client, err = impl.New(w.pool)
 	w.must(err)
 	w.must(w.client.Migrate(t.Context()))
-	w.exec(watchLocksSQL)
+	w.exec(watchLocksSQL + clockSQL)
 	w.exec("INSERT INTO braid.queue_meta (queue, enqueue_shards) SELECT queue, 2 FROM watch.queues")
 	w.must(w.pool.QueryRow(t.Context(), "SELECT a.queue, b.queue FROM watch.queues a, watch.queues b WHERE a.n < b.n").Scan(&w.q1, &w.q2))
 	return w
@@ -212,7 +219,10 @@ func (w *workload) move(ctx context.Context) {
 	for i, to := range []string{w.q1, w.q2} {
 		w.must(errors.Join(w.client.Retry(ctx, ids[i]), w.client.Move(ctx, ids[i], to)))
 	}
-	_, leases = w.start(ctx, w.lines(9)...)
+	w.clear(ctx)
+	jobs := w.lines(9)
+	jobs[0].Unique = &impl.Unique{Key: "scheduled", UntilEnded: true}
+	_, leases = w.start(ctx, jobs...)
 	w.failAll(ctx, leases, impl.Snooze(time.Minute))
 	w.note(w.client.Enqueue(ctx, unique([]impl.NewJob{newJob(w.q2, "", 1)})...))
 	_, err := w.client.MoveQueue(ctx, w.q2, w.q1, nil)
@@ -221,9 +231,11 @@ func (w *workload) move(ctx context.Context) {
 
 // stray cancels a job that has neither a place nor a stamp.
 func (w *workload) stray(ctx context.Context) {
-	w.note(w.client.Enqueue(ctx, newJob(w.q1, "", 1)))
-	w.exec("DELETE FROM braid.arrivals")
-	w.must(w.client.Cancel(ctx, w.ids[0]))
+	for i, queue := range []string{w.q2, w.q1} {
+		w.note(w.client.Enqueue(ctx, newJob(queue, "", 1)))
+		w.exec("DELETE FROM braid.arrivals")
+		w.must(w.client.Cancel(ctx, w.ids[i]))
+	}
 }
 
 func (w *workload) dead(ctx context.Context) {

@@ -21,7 +21,7 @@ RETURN coalesce(('{maintenance,gate,survey}'::text[])[key - braid.lock_number(0)
                 CASE WHEN key - braid.slot_lock_number(0) BETWEEN 0 AND 3 THEN 'slot' END, 'unknown ' || key);
 
 -- It names a transaction without giving it an id, which a placer must not have yet.
-CREATE FUNCTION watch.report(name text, key text, shared boolean, tried boolean) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION watch.report(name text, key text, shared boolean, tried boolean, row_key text DEFAULT NULL) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   RAISE INFO '%', json_build_object(
     'tx', concat(pg_backend_pid(), ' ', transaction_timestamp()), 'lock', name, 'key', key, 'shared', shared,
@@ -29,16 +29,23 @@ BEGIN
     'held', (SELECT count(*) FROM pg_locks l WHERE l.pid = pg_backend_pid() AND l.locktype = 'advisory'));
 END $$;
 
+-- Told the answer to each advisory request. The lists do not depend on it; spec/trace listens here.
+CREATE FUNCTION watch.answer(granted boolean) RETURNS boolean LANGUAGE sql RETURN granted;
+
+CREATE FUNCTION watch.row_key(r jsonb) RETURNS text LANGUAGE sql
+RETURN concat_ws(' ', (r->>'lane')::bigint & 511, r->>'lane_seq', r->>'slot', r->>'id', left(md5(r->>'fingerprint'), 8));
+
 CREATE FUNCTION watch.row_lock() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
   r    jsonb := to_jsonb(CASE TG_OP WHEN 'DELETE' THEN OLD ELSE NEW END);
   lane bigint := r->>'lane';
 BEGIN
   -- No one waits for the outcome of an unclaimed entry, which is written under its queue's lock,
-  -- nor for the copy that prune makes in another slot.
-  IF TG_ARGV[0] <> 'outcome' OR r->>'outcome' <> 'parked' AND EXISTS (
+  -- nor for one that a claim writes, nor for the copy that prune makes in another slot.
+  IF TG_ARGV[0] <> 'outcome' OR current_query() NOT LIKE '%braid.claim(%' AND EXISTS (
        SELECT FROM braid.receipt_of(lane, (r->>'lane_seq')::bigint) c WHERE c.slot = (r->>'slot')::smallint) THEN
-    PERFORM watch.report(concat_ws(' ', TG_ARGV[0], (SELECT n FROM watch.queues WHERE id = braid.lane_queue(lane))), NULL, false, false);
+    PERFORM watch.report(concat_ws(' ', TG_ARGV[0], (SELECT n FROM watch.queues WHERE id = braid.lane_queue(lane))), NULL, false, false,
+                         watch.row_key(r));
   END IF;
   RETURN CASE TG_OP WHEN 'DELETE' THEN OLD ELSE NEW END;
 END $$;
@@ -62,7 +69,7 @@ BEGIN
                   (VALUES ('bigint', '$1'), ('integer, integer', '$1, $2')) a(types, args)
   LOOP
     EXECUTE format('CREATE FUNCTION watch.%1$s(%2$s) RETURNS %3$s LANGUAGE sql AS %4$L', f.name, f.types, f.result,
-      format('SELECT watch.report(watch.name(%2$s), ROW(%2$s)::text, %3$L, %4$L); SELECT pg_catalog.%1$s(%2$s)',
+      format('SELECT watch.report(watch.name(%2$s), ROW(%2$s)::text, %3$L, %4$L); SELECT watch.answer(pg_catalog.%1$s(%2$s)::text <> ''false'')',
              f.name, f.args, f.shared, f.tried));
   END LOOP;
   FOR f IN SELECT pg_get_functiondef(oid) AS source FROM pg_proc WHERE pronamespace = 'braid'::regnamespace AND prokind = 'f' LOOP
@@ -70,9 +77,3 @@ BEGIN
     EXECUTE regexp_replace(f.source, '\m(pg_(try_)?advisory_\w+\()', 'watch.\1', 'g');
   END LOOP;
 END $$;
-
--- Time moves only when the test says so.
-CREATE SEQUENCE watch.hours;
-SELECT nextval('watch.hours');
-CREATE OR REPLACE FUNCTION braid.now() RETURNS timestamptz LANGUAGE sql VOLATILE
-RETURN timestamptz '2030-01-01' + pg_sequence_last_value('watch.hours') * interval '1 hour';

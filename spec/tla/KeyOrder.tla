@@ -8,6 +8,10 @@
 (* positions in two sequences. Placement has how a placer finds its packs.  *)
 (* A rescued entry also stands for one with no key: the barrier ignores     *)
 (* both.                                                                    *)
+(*                                                                          *)
+(* Next has the steps as the model takes them. EngineNext adds the freedom  *)
+(* that the engine has. Where an action is several statements, "Atomic"     *)
+(* says why no one can tell.                                                *)
 (***************************************************************************)
 EXTENDS Common
 
@@ -56,6 +60,7 @@ SetShards(w) ==
 
 \* One call in a producer's transaction. The width may change before the next.
 \* Once the commit has begun, a call is stamped at once.
+\* Atomic, where it reads the width: the pack records that width, and no one sees it before the commit.
 Write(p, j, k) ==
   /\ IsNext(j)
   /\ calls' = [calls EXCEPT ![p] = Append(@, Routed(j, k))]
@@ -67,6 +72,7 @@ Write(p, j, k) ==
 StampOrder(entries) == entries  \* that of the calls
 
 \* The commit begins.
+\* Atomic, at its last stamp: a placer keeps a transaction's packs together, there. Placement splits it.
 Stamp(p) ==
   /\ calls[p] # <<>> /\ ~Committing(p)
   /\ stamped' = stamped \o StampOrder(calls[p])
@@ -89,13 +95,20 @@ Arrived == SelectSeq(stamped, LAMBDA e : state[e.job] # "open" /\ e \notin Range
 Batches == {Arrived}  \* every shard's at once
 
 \* A slow commit has a low stamp and a late place.
-Place == \E batch \in Batches :
+\* Atomic, at its look, which is one snapshot for all shards, under the queue's place lock.
+PlaceBatch(batch) ==
   /\ batch # <<>> /\ placed' = placed \o batch
   /\ UNCHANGED <<width, state, calls, stamped, running, ahead>>
+
+Place == \E batch \in Batches : PlaceBatch(batch)
+
+\* A rescue's commit may be slow too, so that a look misses its entries.
+PlaceBeforeRescues(js) == PlaceBatch(SelectSeq(Arrived, LAMBDA e : e.width # 0 \/ e.job \notin js))
 
 Moved(j, k) == Routed(j, k)  \* by its hash, whatever shard it had
 
 \* A job comes from another queue. One that falls due or is redriven enters the same way.
+\* Not atomic: beside other steps it is Write, Stamp and Commit, with Braid as the producer.
 Move(j, k) ==
   /\ IsNext(j)
   /\ stamped' = Append(stamped, Moved(j, k))
@@ -114,6 +127,8 @@ MayShareKey(e, f) ==
 \* By the order of places, so the entry that was placed first is never held.
 Held(i) == \E h \in 1..(i - 1) : MayShareKey(placed[h], placed[i])
 
+\* Atomic: the cursor and the barrier are read in one snapshot, under the lane's claim lock. What changes after
+\* that can only free the entry: other shards' entries leave, and new ones are placed behind it.
 Claim(s) == \E i \in DOMAIN placed : LET e == placed[i] IN
   /\ e.shard = s /\ (\A h \in 1..(i - 1) : placed[h].shard # s) /\ ~Held(i)
   /\ stamped' = Without(stamped, e) /\ placed' = Without(placed, e)
@@ -129,12 +144,15 @@ RescueLease(j) == \E e \in running :
   /\ UNCHANGED <<width, state, calls, placed, ahead>>
 
 \* Of a job that has no place yet, the engine's is Place and then this.
-Cancel(j) ==
-  /\ state[j] = "ready" /\ j \in JobsOf(Range(placed))
+\* Atomic: it holds the queue's lock against claims. A move to another queue leaves the same way.
+Withdraw(j) ==
+  /\ j \in JobsOf(Range(placed))
   /\ state' = [state EXCEPT ![j] = "gone"]
   /\ stamped' = Less(stamped, {j}) /\ placed' = Less(placed, {j})
   /\ ahead' = Forget({j})
   /\ UNCHANGED <<width, calls, running>>
+
+Cancel(j) == state[j] = "ready" /\ Withdraw(j)
 
 Next ==
   \/ \E w \in Widths : SetShards(w)
@@ -143,6 +161,8 @@ Next ==
   \/ \E j \in Jobs, k \in Keys : Move(j, k)
   \/ Place \/ \E s \in Shards : Claim(s)
   \/ \E j \in Jobs : RescueLease(j) \/ Cancel(j)
+
+EngineNext == Next \/ (\E js \in SUBSET Rescued : PlaceBeforeRescues(js)) \/ \E j \in Jobs : Withdraw(j)
 
 \* Workers keep claiming. A transaction may stay open for ever.
 Spec == Init /\ [][Next]_vars /\ WF_vars(Place) /\ WF_vars(\E s \in Shards : Claim(s))

@@ -3,7 +3,8 @@
 (* The locks of every transaction. Each kind is a list of requests, at its  *)
 (* longest: one that takes only some of them can close no cycle that this   *)
 (* one cannot. spec/locks_test.go records real transactions, and fails when *)
-(* they and these lists differ.                                             *)
+(* they and these lists differ. An action is one request to PostgreSQL, so  *)
+(* only Commit has parts, which Release shows.                              *)
 (*                                                                          *)
 (* There are two queues, numbered in id order, and a row lock stands for    *)
 (* all such rows of its queue. Left out: rows that are only written under   *)
@@ -20,10 +21,10 @@ VARIABLES kind,  \* transaction -> its kind
 
 vars == <<kind, done, held>>
 
-Lock(name) == <<[lock |-> name, shared |-> FALSE, waits |-> TRUE]>>
-Share(name) == <<[lock |-> name, shared |-> TRUE, waits |-> TRUE]>>
+Lock(name) == <<[lock |-> name, row |-> "all", shared |-> FALSE, waits |-> TRUE]>>
+Share(name) == <<[lock |-> name, row |-> "all", shared |-> TRUE, waits |-> TRUE]>>
 \* A try, NOWAIT, SKIP LOCKED, or a short wait.
-Try(name) == <<[lock |-> name, shared |-> FALSE, waits |-> FALSE]>>
+Try(name) == <<[lock |-> name, row |-> "all", shared |-> FALSE, waits |-> FALSE]>>
 
 Gate == Share("gate")
 Maintenance == Lock("maintenance") \o Gate
@@ -57,8 +58,10 @@ Steps == [
   \* Also Cancel and Move.
   Complete |-> Gate \o Lock("outcome 1") \o Lock("outcome 2") \o Queues,
   \* The first try at a job that has no place.
-  CancelUnplaced |-> Gate \o Lock("place 1") \o Try("survey"),
+  CancelUnplaced1 |-> Gate \o Lock("place 1") \o Try("survey"),
+  CancelUnplaced2 |-> Gate \o Lock("place 2") \o Try("survey"),
   MoveQueue |-> Gate \o Lock("place 2") \o Lock("queue 2") \o Try("fingerprint"),
+  MoveScheduled |-> Gate \o Lock("deferred") \o Lock("queue 2") \o Try("fingerprint"),
   Redrive |-> Gate \o Lock("dead") \o Try("fingerprint"),
   Discard |-> Gate \o Lock("dead") \o Queues,
   Sweep |-> Maintenance \o Leases,
@@ -95,7 +98,7 @@ Init ==
 
 Active(t) == done[t] < Len(Program(t))
 Request(t) == Program(t)[done[t] + 1]
-Conflict(a, b) == a.lock = b.lock /\ ~(a.shared /\ b.shared)
+Conflict(a, b) == a.lock = b.lock /\ a.row = b.row /\ ~(a.shared /\ b.shared)
 Holders(t) == {u \in Transactions \ {t} : \E h \in held[u] : Conflict(h, Request(t))}
 
 Acquire(t) ==
@@ -116,6 +119,19 @@ Commit(t) ==
   /\ UNCHANGED <<kind, done>>
 
 Next == \E t \in Transactions : Acquire(t) \/ Skip(t) \/ Commit(t)
+
+\* Real transactions also take these two steps. Each only leaves fewer locks held, so Next does without them.
+
+\* The row has gone, or another's insert has won, or the wait timed out.
+Pass(t) ==
+  /\ Active(t) /\ done' = [done EXCEPT ![t] = @ + 1]
+  /\ UNCHANGED <<kind, held>>
+
+\* A commit lets its locks go one at a time.
+Release(t, request) ==
+  /\ ~Active(t) /\ request \in held[t]
+  /\ held' = [held EXCEPT ![t] = @ \ {request}]
+  /\ UNCHANGED <<kind, done>>
 
 Spec == Init /\ [][Next]_vars
 

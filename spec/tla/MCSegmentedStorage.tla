@@ -27,7 +27,7 @@ LaneSpec == Init /\ [][LaneNext]_vars /\ Fairness
 -----------------------------------------------------------------------------
 (* Faults. A broken config puts one of these in a definition's place. *)
 
-Unchecked == TRUE
+Unchecked(l) == TRUE
 CursorBeforeLastClaim == Max((receipts \ {Max(receipts)}) \cup {floor})
 CursorOneTooFar == IF receipts = {} THEN floor ELSE Max(receipts \cup {floor}) + 1
 OnlyNextPlace == {e \in Live : e.seq > Cursor /\ (Cursor + 1)..e.seq \subseteq Places(entries)}

@@ -97,7 +97,10 @@ func funcOf[V any](domain []int, value func(int) V) tlc.Func {
 	return f
 }
 
-func listing[V any](s model.State, place func(model.Place) V) tlc.Record {
+func listing[V any](s model.State, place func(model.Place) V) tlc.Set {
 	l := s.Ring().Listing
-	return tlc.Record{"slot": l.Slot, "seen": setOf(l.Seen, place)}
+	if len(l.Seen) == 0 {
+		return tlc.Set{}
+	}
+	return tlc.Set{tlc.Record{"slot": l.Slot, "seen": setOf(l.Seen, place)}}
 }
