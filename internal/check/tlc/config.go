@@ -18,6 +18,7 @@ type Config struct {
 	Long       bool     // from the comment "Long": it repays Java's optimising compiler
 	Partial    bool     // it names a NEXT of its own, with only some of the spec's actions
 	Checks     []string // its invariants and properties
+	uncounted  bool
 	properties []string
 	constants  map[string]string
 }

@@ -32,7 +32,19 @@ type Result struct {
 }
 
 // Run checks a config with the TLC in jar. A violation is a result, not an error.
-func Run(ctx context.Context, jar string, c Config, graph bool) (r Result, err error) {
+func Run(ctx context.Context, jar string, c Config, graph bool) (Result, error) {
+	return run(ctx, jar, c, "MC"+c.Spec, graph)
+}
+
+// Search explores a module in dir, with the config of its name. It does not count the actions taken.
+func Search(ctx context.Context, jar, dir, module string) (Result, error) {
+	return run(ctx, jar, Config{Dir: dir, Name: module, uncounted: true}, module, false)
+}
+
+// counted reports whether a run must show that it took every action.
+func (c Config) counted() bool { return c.Violates == "" && !c.uncounted }
+
+func run(ctx context.Context, jar string, c Config, module string, graph bool) (r Result, err error) {
 	// TLC unpacks its standard modules into the temporary folder, so runs must not share one.
 	temp, err := os.MkdirTemp("", "braid-tlc-")
 	if err != nil {
@@ -49,13 +61,13 @@ func Run(ctx context.Context, jar string, c Config, graph bool) (r Result, err e
 	// Every spec may stop when its jobs have ended, so that is no deadlock.
 	args = append(args, "-cp", jar, "tlc2.TLC", "-tool", "-workers", "1", "-fp", "0", "-deadlock",
 		"-lncheck", "final", "-metadir", filepath.Join(temp, "states"), "-config", c.Name+".cfg")
-	if c.Violates == "" {
+	if c.counted() {
 		args = append(args, "-coverage", "10000")
 	}
 	if graph {
 		args = append(args, "-dump", "dot,actionlabels", dump)
 	}
-	java := exec.CommandContext(ctx, "java", append(args, "MC"+c.Spec)...)
+	java := exec.CommandContext(ctx, "java", append(args, module)...)
 	java.Dir = c.Dir
 	out, err := java.CombinedOutput()
 	switch {
@@ -125,7 +137,7 @@ func read(c Config, exit int, out string) (r Result, err error) {
 		}
 	}
 	switch {
-	case exit == exitOK && finished && (len(taken) > 0 || c.Violates != ""):
+	case exit == exitOK && finished && (len(taken) > 0 || !c.counted()):
 		for action, ok := range taken {
 			if ok {
 				r.Taken = append(r.Taken, action)
