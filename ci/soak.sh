@@ -6,6 +6,7 @@ cd "$(dirname "$0")/.."
 
 BRAID_SOAK="${BRAID_SOAK:-10m}" go test -count=1 -timeout 0 ./proptest/...
 BRAID_SOAK=1 go test -count=1 -timeout 0 ./spec/... -run TestConfigs
+BRAID_SOAK=2m go test -count=1 -timeout 0 ./spec/trace
 BRAID_SOAK=1 go test -count=1 -timeout 0 ./impl/internal/enginetest -run 'Thousand|Million|StuckKey'
 BRAID_SOAK=1 ci/faults.sh -timeout 0 -run TestTenThousandQueues
 go run ./examples/ledger
