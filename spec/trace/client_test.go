@@ -70,7 +70,7 @@ func (c *client) answer(what string, j *impl.RawJob) {
 	})
 }
 
-// begin opens a caller's transaction. Its statements after a failure do nothing, since the run has ended.
+// begin opens a caller's transaction. It does so after another client has failed too, so that a move needs no way out.
 func (c *client) begin() pgx.Tx {
 	tx, err := c.pool.Begin(context.WithoutCancel(c.ctx))
 	if err != nil {

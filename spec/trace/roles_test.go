@@ -41,7 +41,7 @@ func producer(newJob func(*client) impl.NewJob) role {
 			return
 		}
 		tx := c.begin()
-		if c.IntN(3) == 0 {
+		if c.IntN(2) == 0 {
 			c.exec(tx, `SELECT set_config('record.slot', slot::text, true) FROM braid.slots WHERE sealed_packs IS NOT NULL LIMIT 1`)
 		}
 		for range pick(c, 1, 1, 1, 2) {
@@ -101,7 +101,9 @@ func (c *client) carry(slot, to int) {
 func reclaim(c *client) {
 	var slot int
 	c.must(c.pool.QueryRow(c.ctx, "SELECT braid.current_slot()").Scan(&slot))
-	c.step("SELECT braid.prune(slot, $1) FROM (SELECT slot FROM braid.slots WHERE sealed_packs IS NOT NULL ORDER BY sealed_at LIMIT 1) s", gatePatienceMS)
+	if c.IntN(2) == 0 {
+		c.step("SELECT braid.prune(slot, $1) FROM (SELECT slot FROM braid.slots WHERE sealed_packs IS NOT NULL ORDER BY sealed_at LIMIT 1) s", gatePatienceMS)
+	}
 	if c.IntN(2) == 0 {
 		c.rotate()
 	} else {
