@@ -14,15 +14,19 @@ type lanes struct {
 	numbers map[int64]int // a job's id -> its number in the spec
 	jobAt   map[place]int
 	rangeOf map[int64]note // by pack
+	stampOf map[int64]int  // by pack
 	orderOf map[int64]int  // how many entries were placed before a pack
 }
 
 func newLanes(all []transaction) lanes {
-	l := lanes{map[int64]int{}, map[place]int{}, map[int64]note{}, map[int64]int{}}
+	l := lanes{map[int64]int{}, map[place]int{}, map[int64]note{}, map[int64]int{}, map[int64]int{}}
 	var packs, ranges []note
 	for _, tx := range all {
 		if !tx.has("carrying") {
 			packs, ranges = append(packs, tx.packs()...), append(ranges, tx.kept("range")...)
+		}
+		for _, arrival := range tx.kept("stamped") {
+			l.stampOf[arrival.Pack] = arrival.Stamp
 		}
 	}
 	slices.SortFunc(packs, func(a, b note) int { return cmp.Compare(a.Tick, b.Tick) })
@@ -96,7 +100,18 @@ func (l lanes) places(tx transaction) []event {
 		}
 	}
 	step := tx.all("placed")[0]
-	return []event{tx.event("Place", 0, step.Began, ranges[0].Tick, tlc.Record{"entries": entries, "more": step.More}).being("in part", step.More)}
+	e := tx.event("Place", 0, step.Began, ranges[0].Tick, tlc.Record{"entries": entries, "more": step.More})
+	return []event{e.being("in part", step.More).being("of a slow commit", slices.ContainsFunc(ranges, l.wasOvertaken))}
+}
+
+// wasOvertaken reports whether an earlier step placed a pack with a higher stamp.
+func (l lanes) wasOvertaken(r note) bool {
+	for _, o := range l.rangeOf {
+		if o.Tx != r.Tx && o.PlaceOrder < r.PlaceOrder && l.stampOf[o.Pack] > l.stampOf[r.Pack] {
+			return true
+		}
+	}
+	return false
 }
 
 // claims has the jobs that the worker got, in the order of their receipts. One with no receipt has no slot.

@@ -25,9 +25,9 @@ type note struct {
 	Options        json.RawMessage
 	Ranges, Lanes  []note
 
-	Slot, To, Size, Width, Began, Attempt int
-	Outcome, State, Queue, Lock, Row      string
-	More, Advisory, Shared, Waits         bool
+	Slot, To, Size, Width, Stamp, Began, Attempt int
+	Outcome, State, Queue, Lock, Row             string
+	More, Advisory, Shared, Waits                bool
 }
 
 // place is a shard and a lane_seq.

@@ -49,8 +49,7 @@ func producer(newJob func(*client) impl.NewJob) role {
 		}
 		if c.IntN(2) == 0 {
 			c.exec(tx, "SET CONSTRAINTS ALL IMMEDIATE")
-			time.Sleep(time.Duration(c.Int64N(int64(longestPause))))
-			c.exec(tx, "SELECT record.note('tick')")
+			c.exec(tx, "CALL record.dawdle($1)", pick(c, 1, 20))
 		}
 		c.end(pick(c, tx.Commit, tx.Commit, tx.Commit, tx.Commit, tx.Rollback))
 	}

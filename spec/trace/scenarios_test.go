@@ -53,7 +53,7 @@ var scenarios = []scenario{storage, shardedPrune, keyOrder, lockOrder}
 
 var ringFloors = []string{
 	"Rotate", "Carry with receipts", "Seal of entries", "Prune of entries", "PruneBlocked",
-	"Carry beside Claim", "Seal beside Claim", "Claim beside Claim", "Commit beside Commit", "Commit beside Place",
+	"Carry beside Claim", "Seal beside Claim", "Claim beside Claim", "Commit beside Commit", "Commit beside Place", "Place of a slow commit",
 }
 
 var storage = scenario{
@@ -122,7 +122,7 @@ var keyOrder = scenario{
 	drains: true,
 	floors: []string{
 		"SetShards", "Write by a move", "Write by a promotion", "Stamp", "Rollback", "Claim at the barrier", "RescueLease", "Cancel in a lane",
-		"Write beside SetShards", "Commit beside Commit", "Commit beside Place", "Claim beside Claim",
+		"Write beside SetShards", "Commit beside Commit", "Commit beside Place", "Place of a slow commit", "Claim beside Claim",
 	},
 	traps: []trap{
 		{listed("barrier-dropped"), func(a, b *client) {

@@ -87,3 +87,13 @@ END $$;
 CALL record.set_aside('current_slot');
 CREATE OR REPLACE FUNCTION braid.current_slot() RETURNS smallint LANGUAGE sql VOLATILE
 RETURN coalesce(nullif(current_setting('record.slot', true), '')::smallint, record.current_slot());
+
+-- Holds up a commit that has its stamps until a placer has passed them by, or for so many pauses.
+CREATE PROCEDURE record.dawdle(p_pauses integer) LANGUAGE plpgsql AS $$
+BEGIN
+  FOR i IN 1..p_pauses LOOP
+    PERFORM pg_sleep(0.005);
+    EXIT WHEN EXISTS (SELECT FROM braid.bookmarks b WHERE b.stamp > currval('braid.stamps') AND b.lane_group = braid.lane_group(braid.lane_id('q', 2, 0)));
+  END LOOP;
+  PERFORM record.note('tick');
+END $$;
