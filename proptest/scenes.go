@@ -20,7 +20,7 @@ var (
 		{play: (*planner).threeWidths}, {play: (*planner).rateLimit}, {play: (*planner).uniquePeriod}, {play: (*planner).moveQueue},
 		{play: (*planner).deadLetters}, {play: (*planner).aging}, {play: (*planner).lateToken}, {play: (*planner).staleDuplicate},
 		{play: (*planner).strictOff}, {play: (*planner).unlikeJobs}, {play: (*planner).openDuplicate},
-		{play: (*planner).waitForAnswer}, {play: (*planner).backOff},
+		{play: (*planner).waitForAnswer}, {play: (*planner).backOff}, {play: (*planner).gapInARun},
 	}
 	commonScenes = slices.Concat(smallScenes, []scene{
 		{play: (*planner).parkedPacks}, {play: (*planner).strays}, {play: (*planner).carry, ring: true},
@@ -293,6 +293,13 @@ func (p *planner) pinnedSlot() {
 	p.add(claim(queue, 8), do(traces.Complete, first), do(traces.Extend, s.Job), tick(30))
 	p.add(traces.Step{Do: traces.Begin, Tx: s.Tx, Isolation: "repeatable read"}, traces.Step{Do: traces.Rotate}, traces.Step{Do: traces.Prune})
 	p.add(s, traces.Step{Do: traces.Commit, Tx: s.Tx}, traces.Step{Do: traces.Prune})
+}
+
+// gapInARun cancels a job behind a lane's head, so that one claim must step over it.
+func (p *planner) gapInARun() {
+	queue := p.queue()
+	first := p.like(traces.Step{Queue: queue, SQL: true}, 5, traces.NewJob{}, pick(p.drawer, []string{""}, []string{"a"}, []string{"a", "b", "c"})...)
+	p.add(do(traces.Cancel, first+1+int64(p.below(3))), claim(queue, pick(p.drawer, 3, 8)), claim(queue, 8))
 }
 
 // strictOff lets lines go, and may make the queue strict again before they are claimed.

@@ -24,6 +24,10 @@ func stepPlan(t *rapid.T, opening scene) *traces.Trace {
 	p := planner{drawer: newDrawer(t), oracle: harness.NewOracle()}
 	p.ring = opening.ring || p.ring && !opening.large
 	p.add(p.settings()...)
+	lookBack := func() {}
+	if p.oneIn(4) {
+		lookBack = p.neighbour()
+	}
 	opening.play(&p)
 	length := len(p.plan) + 2
 	if !opening.large {
@@ -32,6 +36,7 @@ func stepPlan(t *rapid.T, opening scene) *traces.Trace {
 	for moves := p.moves(); len(p.plan) < length; {
 		pick(p.drawer, moves...)()
 	}
+	lookBack()
 	if p.oneIn(6) {
 		p.plan = slices.Insert(p.plan, len(p.plan)-p.below(len(p.plan)/2), traces.Step{Do: traces.Inspect})
 	}

@@ -201,3 +201,13 @@ func TestJobsWhoseCallbacksTimedOutRunSideBySide(t *testing.T) {
 	receive(f, "one job", started)
 	receive(f, "the other", started)
 }
+
+// A worker that got no answer sends its report again.
+func TestTokenOutlivesAWaitThatIsReportedTwice(t *testing.T) {
+	f := stillFixture(t)
+	f.enqueue(numbered(1, ""))
+	job := f.wantClaim(1)[0]
+	token := f.park(job, time.Hour)
+	f.wantErr(f.Fail(f.ctx, job.Lease, impl.Wait(time.Hour)), impl.ErrLeaseLost)
+	f.must(f.CompleteCallback(f.ctx, token))
+}

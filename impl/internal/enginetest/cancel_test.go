@@ -67,3 +67,9 @@ func TestOneOutcomeWhenACancelMeetsAClaim(t *testing.T) {
 	f.wantErr(f.Complete(f.ctx, claimed()[0].Lease), impl.ErrLeaseLost)
 	f.wantState(id, impl.StateCancelled)
 }
+
+func TestACancelledJobWasNeverClaimed(t *testing.T) {
+	f := stillFixture(t)
+	f.must(f.Cancel(f.ctx, f.enqueue(numbered(1, ""))[0].ID))
+	wantEqual(f, "claims", queryOne[int](f, `SELECT count(*) FROM braid.lease_claims`), 0)
+}

@@ -1,7 +1,9 @@
 package enginetest
 
 import (
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -73,7 +75,10 @@ func TestSafePruneCarriesAPackAtACostThatDoesNotGrowWithTheSlot(t *testing.T) {
 		f := newFixture(t).alone()
 		f.stopClock()
 		f.enqueue(separatePacks(1, backlog)...)
-		f.placeAll("q")
+		// Those that have fallen due have rows to be found by, which are carried too.
+		f.enqueue(slices.Repeat([]impl.NewJob{{Queue: "q", Kind: "k", Args: stringOfSize(1600), Delay: time.Second}}, backlog/2)...)
+		f.passTime(time.Second)
+		f.maintain()
 		f.enqueue(impl.Kind[[]byte]{Name: "k", Queue: "other"}.New(make([]byte, 700_000)))
 		f.complete(f.claimFrom("other", 1)...)
 		f.rotate()
@@ -81,7 +86,7 @@ func TestSafePruneCarriesAPackAtACostThatDoesNotGrowWithTheSlot(t *testing.T) {
 			f.eventually("the slot is pruned", func() bool { return f.maintain().Pruned == 1 })
 		}) / int64(backlog)
 	}
-	if small, large := rowsPerPack(600), rowsPerPack(4000); large > small*3/2 {
+	if small, large := rowsPerPack(600), rowsPerPack(4000); large > small*5/4 {
 		t.Errorf("each pack cost %d rows in a small slot, and %d in a large one", small, large)
 	}
 }

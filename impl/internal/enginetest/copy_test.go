@@ -59,6 +59,9 @@ func TestLaneFIFOInACopyWhoseTransactionIDsMeanNothing(t *testing.T) {
 				f.shiftXIDs(shift(stored, xid))
 				f.enqueue(numbered(6, ""))
 				wantEqual(f, "ready", queryAll[int](f, `SELECT args::text::integer FROM braid.jobs WHERE state = 'ready' ORDER BY lane_seq`), counting(2, 6))
+				counts, err := f.Counts(f.ctx, "q")
+				f.must(err)
+				wantEqual(f, "their count", counts[impl.StateReady], 5)
 				if runningCommitsFirst {
 					f.must(running.Commit(f.ctx))
 					f.wantClaim(counting(2, 7)...)
@@ -113,4 +116,16 @@ func TestNoLossTheFirstWriteToACopyRepairsItsSequences(t *testing.T) {
 		wantEqual(f, "claimed after "+name, numbersOf(f.claim(10)), counting(2, 6))
 		wantEqual(f, "repeated ids after "+name, queryAll[int64](f, `SELECT id FROM braid.jobs GROUP BY id HAVING count(*) > 1`), nil)
 	}
+}
+
+func TestKeyOrderInACopyWhoseLongestLaneIsNotItsNewest(t *testing.T) {
+	f := stillFixture(t)
+	for _, queue := range []string{"long", "long", "short"} {
+		f.enqueue(inQueue(queue, numbered(0, "")))
+	}
+	f.placeAll("long")
+	f.placeAll("short")
+	f.exec(`SELECT setval('braid.stamps', 1); SELECT braid.repair_sequences()`)
+	wantEqual(f, "places that are ordered after the next", queryOne[int](f,
+		`SELECT count(*) FROM braid.ranges WHERE place_order > pg_sequence_last_value('braid.stamps')`), 0)
 }

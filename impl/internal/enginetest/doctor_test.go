@@ -48,6 +48,17 @@ func TestDoctorGivesACleanBill(t *testing.T) {
 		f.setQueue(func(s *impl.QueueSettings) { s.MoveOn = true })
 		f.inspectDoctor()
 	})
+	t.Run("to a key that a caller's transaction has released", func(t *testing.T) {
+		f := strictFixture(t)
+		f.enqueue(numbered(1, "a"))
+		f.completeInTx(f.wantClaim(1)[0])
+		f.inspectDoctor()
+	})
+	t.Run("to a view that all may use, and none can write to", func(t *testing.T) {
+		f := stillFixture(t)
+		f.exec(`GRANT ALL ON braid.jobs TO PUBLIC`)
+		f.inspectDoctor()
+	})
 	t.Run("to a strict queue at work, through prunes and a change of width", func(t *testing.T) {
 		t.Parallel()
 		f := newFixture(t)
@@ -280,6 +291,7 @@ func TestDoctorChecksTheInvariants(t *testing.T) {
 		{"OneOutcome", "claimed twice", `INSERT INTO braid.receipts SELECT lane, 1, 1, claimed_at, expires_at, 5, 1, slot FROM braid.receipts WHERE lane = $1`},
 		{"OneOutcome", "dead and running at once", `INSERT INTO braid.dlq_entries SELECT job_id, (job).queue, now(), job FROM braid.entries($1, 1, 1)`},
 		{"StrictKeys", "a key that no job holds", `DELETE FROM braid.filed_keys WHERE queue_id = braid.lane_queue($1)`},
+		{"StrictKeys", "behind a key that no job holds", `UPDATE braid.filed_keys SET line_after = 1e15 WHERE queue_id = braid.lane_queue($1)`},
 		{"StrictKeys", "never release", `UPDATE braid.filed_keys SET job_id = 1 WHERE queue_id = braid.lane_queue($1)`},
 	}
 	for _, fault := range faults {

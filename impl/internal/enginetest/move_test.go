@@ -83,3 +83,16 @@ func TestKeyOrderThroughMoveQueue(t *testing.T) {
 	f.enqueue(acrossKeys(1, 10, 10)...)
 	wantEqual(f, "keys left free", len(f.claim(10)), 10)
 }
+
+// A step of placing that meets this many late packs places none, so the first batch has nothing to move.
+func TestMoveQueueTakesAHugeTransactionThatCommittedLate(t *testing.T) {
+	f := stillFixture(t)
+	late := f.writing(separatePacks(1, 1100)...)
+	f.beginCommit(late)
+	f.enqueue(numbered(0, ""))
+	f.wantClaim(0)
+	f.must(late.Commit(f.ctx))
+	moved, err := f.MoveQueue(f.ctx, "q", "to", nil)
+	f.must(err)
+	wantEqual(f, "moved", moved, 1100)
+}

@@ -107,3 +107,16 @@ func TestTickIsNotLostWhenItsEnqueueFails(t *testing.T) {
 	f.drain(config, recordTicks(&ticks))
 	wantEqual(f, "ticks", len(ticks.all()), 1)
 }
+
+func TestSchedulesThatTickTogetherEachGetTheirJob(t *testing.T) {
+	f := stillFixture(t)
+	config := eager
+	config.Periodic = []impl.Periodic{
+		{Name: "a", Schedule: "@hourly", Job: numbered(1, "")}, {Name: "b", Schedule: "@hourly", Job: numbered(2, "")},
+	}
+	var ticks journal[string]
+	f.drain(config, recordTicks(&ticks))
+	f.passTime(time.Hour)
+	f.drain(config, recordTicks(&ticks))
+	wantEqual(f, "ticks", len(ticks.all()), 2)
+}

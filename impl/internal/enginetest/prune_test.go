@@ -232,3 +232,58 @@ func TestEveryTableHasAPrimaryKey(t *testing.T) {
 		SELECT c.relname FROM pg_class c WHERE c.relnamespace = 'braid'::regnamespace AND c.relkind IN ('r', 'p')
 		  AND NOT EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indisprimary)`), nil)
 }
+
+// The slot is large, and its jobs were written just before a turn of the ring, or before the clock was set back.
+func TestSafePruneGoesByASlotsOwnJobs(t *testing.T) {
+	t.Parallel()
+	for name, setBack := range map[string]time.Duration{"while others are written": 0, "when they are from the future": 24 * time.Hour} {
+		t.Run(name, func(t *testing.T) {
+			f := stillFixture(t)
+			f.enqueue(separatePacks(1, 2000)...)
+			f.passTime(-setBack)
+			f.consume("q", 2000)
+			f.rotate()
+			f.enqueue(numbered(0, ""))
+			wantEqual(f, "pruned", f.maintain().Pruned, 1)
+		})
+	}
+}
+
+func TestAnIdleRingDoesNotTurn(t *testing.T) {
+	f := stillFixture(t)
+	f.passTime(time.Hour)
+	wantEqual(f, "the step", f.maintain(), impl.Maintenance{})
+}
+
+func TestSafePruneOfASealedSlotGivesWayAtTheGate(t *testing.T) {
+	f := stillFixture(t).impatient()
+	f.passThrough()
+	f.rotate()
+	step := f.begin(pgx.ReadCommitted)
+	f.execIn(step, `SELECT braid.enter_gate()`)
+	wantEqual(f, "the step", f.maintain(), impl.Maintenance{PrunesBlocked: 1})
+	f.must(step.Rollback(f.ctx))
+	wantEqual(f, "pruned", f.maintain().Pruned, 1)
+}
+
+// Claims queue behind a wait for the gate, so the wait is longer only while it keeps running out.
+func TestTheWaitForTheGateGrowsAndShrinks(t *testing.T) {
+	f := stillFixture(t).impatient()
+	f.exec(`CREATE TABLE public.waits (n serial, wait text);
+		CREATE FUNCTION public.note() RETURNS trigger LANGUAGE plpgsql AS $$
+		BEGIN INSERT INTO public.waits (wait) VALUES (current_setting('lock_timeout')); RETURN NULL; END $$;
+		CREATE TRIGGER note AFTER UPDATE ON braid.ranges EXECUTE FUNCTION public.note();
+		CREATE TRIGGER note AFTER TRUNCATE ON braid.packs_0 EXECUTE FUNCTION public.note()`)
+	f.passThrough()
+	f.enqueue(numbered(1, ""))
+	f.placeAll("q")
+	f.rotate()
+	step := f.begin(pgx.ReadCommitted)
+	f.execIn(step, `SELECT braid.enter_gate()`)
+	for range 4 {
+		wantEqual(f, "blocked prunes", f.maintain().PrunesBlocked, 1)
+	}
+	f.must(step.Rollback(f.ctx))
+	wantEqual(f, "pruned", f.maintain().Pruned, 1)
+	wantEqual(f, "the waits of the carry and the prune", queryAll[string](f, `SELECT wait FROM public.waits ORDER BY n`), []string{"50ms", "25ms"})
+}

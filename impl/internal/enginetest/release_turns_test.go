@@ -103,3 +103,17 @@ func TestKeyOrderOfUrgentJobsInALineThatWasLetGo(t *testing.T) {
 	f.enqueue(atPriority(1, numbered(4, "a")))
 	wantEqual(f, "order", numbersOf(f.consume("q", 1)), []int{2, 3, 4})
 }
+
+func TestNoStarvationByClaimsThatTheRateLimitLeavesEmpty(t *testing.T) {
+	f := strictFixture(t)
+	f.enqueue(numberedRange(1, 2, "a")...)
+	f.complete(f.wantClaim(1)...)
+	f.enqueue(atPriority(1, numbered(11, "")), atPriority(1, numbered(12, "")))
+	f.setQueue(func(s *impl.QueueSettings) { s.RateLimit = 1 })
+	f.passTime(time.Minute)
+	for _, n := range []int{11, 2, 12} {
+		f.wantClaim(n)
+		f.wantClaim()
+		f.passTime(time.Second)
+	}
+}

@@ -160,3 +160,11 @@ func TestALargeBacklogWithNoPlacesIsReadOnAReadOnlyServer(t *testing.T) {
 	}
 	wantEqual(f, "places given", f.placesGiven(), jobs)
 }
+
+// The jobs that a scan found may move on before they are read, and the listing must still go on from there.
+func TestAScanOfJobsThatHaveNoPlaceMarksWhereItStopped(t *testing.T) {
+	f := stillFixture(t)
+	f.enqueue(numberedRange(1, 3, "")...)
+	wantEqual(f, "places, and whether each is a job", queryAll[string](f,
+		`SELECT minor || ' ' || (job_id IS NOT NULL) FROM braid.scan_ring('ready', 'q', NULL, NULL, NULL, 2)`), []string{"1 true", "2 true", "2 false"})
+}

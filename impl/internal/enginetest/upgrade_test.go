@@ -205,3 +205,14 @@ func TestMigrateDropsSchema1sSequencesHoweverMany(t *testing.T) {
 	f.must(f.Migrate(f.ctx))
 	wantEqual(f, "sequences", queryAll[string](f, `SELECT sequencename FROM pg_sequences WHERE sequencename LIKE 'lane\_%'`), []string{"lane_feed"})
 }
+
+func TestAGrantCarriesOverToANewFunction(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	producer := f.asNewRole(`SELECT braid.grant_enqueue('%s')`)
+	f.exec(`DROP FUNCTION braid.enqueue_packs`)
+	f.outdateCode()
+	f.must(f.Migrate(f.ctx))
+	producer.enqueue(numberedRange(1, 2, "")...)
+	f.wantClaim(1, 2)
+}

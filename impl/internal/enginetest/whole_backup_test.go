@@ -105,3 +105,11 @@ func TestWholeBackupThatHasPartOfASealedSlotRunsNoJobAgain(t *testing.T) {
 		})
 	}
 }
+
+func TestWholeBackupThatIsAcceptedKeepsTheOtherSlotsLeases(t *testing.T) {
+	f := sealedCopy(t, "braid.outcomes_0")
+	f.enqueue(numbered(2, ""))
+	running := f.wantClaim(2)
+	f.exec(`SELECT braid.accept_copy()`)
+	f.complete(running...)
+}

@@ -4,7 +4,9 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -151,4 +153,42 @@ func TestACallThatNoConnectionCanServeNamesTheCause(t *testing.T) {
 	if text := fmt.Sprint(err); !strings.Contains(text, "every connection of the pool is held") || !strings.Contains(text, "53300") {
 		t.Errorf("got %v", err)
 	}
+}
+
+// claimGauge notes whether more than four claims were ever under way.
+type claimGauge struct {
+	stepCounter
+	claiming sync.Map
+	exceeded atomic.Bool
+}
+
+func (g *claimGauge) TraceBatchStart(ctx context.Context, conn *pgx.Conn, data pgx.TraceBatchStartData) context.Context {
+	if slices.ContainsFunc(data.Batch.QueuedQueries, func(q *pgx.QueuedQuery) bool { return strings.Contains(q.SQL, "braid.claim(") }) {
+		if g.claiming.Store(conn, true); g.calls.Add(1) > 4 {
+			g.exceeded.Store(true)
+		}
+	}
+	return ctx
+}
+
+func (*claimGauge) TraceBatchQuery(context.Context, *pgx.Conn, pgx.TraceBatchQueryData) {}
+
+func (g *claimGauge) TraceBatchEnd(_ context.Context, conn *pgx.Conn, _ pgx.TraceBatchEndData) {
+	if _, was := g.claiming.LoadAndDelete(conn); was {
+		g.calls.Add(-1)
+	}
+}
+
+// The claims of many queues all wait for their locks, and the worker's upkeep goes on.
+func TestClaimsLeaveConnectionsForTheRest(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	holder := f.begin(pgx.ReadCommitted)
+	f.execIn(holder, `SELECT braid.lock_queue(braid.queue_id('idle-' || n)) FROM generate_series(0, 19) n`)
+	var gauge claimGauge
+	f.reconnect(func(c *pgxpool.Config) { c.ConnConfig.Tracer = &gauge }).work(impl.WorkConfig{Queues: manyQueues(20)}, numberKind.Handle(succeed))
+	f.awaitBlocked(4)
+	f.awaitState(f.enqueue(delayedBy(300*time.Millisecond, inQueue("other", numbered(1, ""))))[0].ID, impl.StateReady)
+	f.must(holder.Rollback(f.ctx))
+	wantEqual(f, "over four claims at once", gauge.exceeded.Load(), false)
 }

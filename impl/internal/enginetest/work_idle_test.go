@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/multitracer"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/braid/braid/impl"
@@ -57,4 +59,51 @@ func TestOnePollFindsWorkInAnyOfManyQueues(t *testing.T) {
 	for _, id := range []int64{placed, lined[1].ID, f.enqueue(inQueue("idle-2", numbered(4, "")))[0].ID} {
 		f.awaitState(id, impl.StateCompleted)
 	}
+}
+
+func TestThePollNamesJustTheQueuesThatAClaimWouldServe(t *testing.T) {
+	f := strictFixture(t)
+	f.enqueue(numberedRange(1, 2, "key")...)
+	f.wantClaim(1)
+	f.must(f.Pause(f.ctx, "paused"))
+	f.passThrough()
+	f.enqueue(inQueue("paused", numbered(0, "")), inQueue("placed", numbered(0, "")))
+	f.maintain()
+	f.enqueue(inQueue("new", numbered(0, "")))
+	wantEqual(f, "queues", queryAll[string](f, `SELECT * FROM braid.queues_with_work() ORDER BY 1`), []string{"new", "placed"})
+}
+
+func TestAWorkerThatWasWokenPollsLessAndLessOften(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	counter := stepCounter{function: "braid.claim("}
+	f.enqueue(numbered(1, ""))
+	f.reconnect(func(c *pgxpool.Config) { c.ConnConfig.Tracer = &counter }).work(impl.WorkConfig{PollInterval: time.Hour}, numberKind.Handle(succeed))
+	f.awaitCount("q", impl.StateCompleted, 1)
+	time.Sleep(2 * time.Second)
+	// Twenty pauses that double come to hours.
+	if claims := counter.calls.Load(); claims > 20 {
+		t.Errorf("one job was followed by %d claims", claims)
+	}
+}
+
+// Nothing announces a token, and the next poll is an hour away.
+func TestAWorkerClaimsAgainWhenTheRateLimitAllows(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.setQueue(func(s *impl.QueueSettings) { s.RateLimit, s.RateBurst = 50, 1 })
+	f.enqueue(numberedRange(1, 10, "")...)
+	f.work(impl.WorkConfig{PollInterval: time.Hour}, numberKind.Handle(succeed))
+	f.awaitCount("q", impl.StateCompleted, 10)
+}
+
+// It tries twice a second then, and otherwise every five; its other upkeep comes once a second.
+func TestAWorkerHurriesToASlotThatWaitsForASnapshot(t *testing.T) {
+	f := stillFixture(t)
+	f.passThrough()
+	f.rotate()
+	f.snapshot(pgx.RepeatableRead)
+	reclaims, advances := stepCounter{function: "braid.rotate("}, stepCounter{function: "braid.due_steps("}
+	f.reconnect(func(c *pgxpool.Config) { c.ConnConfig.Tracer = multitracer.New(&reclaims, &advances) }).work(impl.WorkConfig{}, numberKind.Handle(succeed))
+	f.eventually("it has reclaimed more often", func() bool { return reclaims.calls.Load() > advances.calls.Load()+1 })
 }

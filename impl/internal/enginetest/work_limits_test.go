@@ -70,3 +70,19 @@ func TestAWaitingJobKeepsTheKindsLimits(t *testing.T) {
 	}))
 	wantEqual(f, "attempts", f.awaitState(id, impl.StateDead).Attempt, 1)
 }
+
+func TestAKindHasItsOwnLimitsInEachQueue(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	var handlers []impl.Handler
+	want := map[int64]int{}
+	for i, queue := range []string{"q", "r"} {
+		kind := impl.Kind[int]{Name: "k", Queue: queue, MaxAttempts: i + 1, Retry: func(int, error) time.Duration { return 0 }}
+		handlers = append(handlers, kind.Handle(func(context.Context, *numberJob) error { return errors.New("no luck") }))
+		want[queryOne[int64](f, `SELECT braid.enqueue($1, 'k', '1')`, queue)] = kind.MaxAttempts
+	}
+	f.work(eager, handlers...)
+	for id, attempts := range want {
+		wantEqual(f, "attempts", f.awaitState(id, impl.StateDead).Attempt, attempts)
+	}
+}

@@ -78,3 +78,19 @@ func TestJobThatKillsItsProcessDiesAlone(t *testing.T) {
 	wantEqual(f, "state", poison.State, impl.StateDead)
 	wantEqual(f, "rescues", strings.Count(strings.Join(errorTexts(poison), "\n"), "its heartbeat stopped"), maxAttempts)
 }
+
+func TestRedrivenJobsAreSuspectedNoMore(t *testing.T) {
+	f := stillFixture(t)
+	kind := numberKind
+	kind.MaxAttempts = 1
+	ids := idsOf(f.enqueue(kind.New(1), kind.New(2)))
+	f.wantClaim(1, 2)
+	f.expireLeases()
+	_, err := f.Redrive(f.ctx, ids...)
+	f.must(err)
+	started, release := make(chan *numberJob, 2), make(chan struct{})
+	defer close(release)
+	f.work(eager, kind.Handle(holdJobs(started, release)))
+	receive(f, "one job", started)
+	receive(f, "the other", started)
+}

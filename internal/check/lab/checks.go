@@ -30,6 +30,7 @@ var suites = [][2]string{
 	{"impl/internal/enginetest/helpers", "^Test"},
 	{"proptest", "^TestSavedTraces$"},
 	{"spec", "^TestRealLocksAreTheSpecs$"},
+	{"spec/trace", "^TestSpecsAllowRealHistories$"},
 	{"faults", "^Test"},
 }
 
