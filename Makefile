@@ -16,8 +16,8 @@ spec: ## Check the TLA+ specs with TLC
 proptest: ## Hold the engine against the model
 	go test -count=1 -timeout 30m ./proptest/...
 
-mutants: ## Plant faults in the engine, and show which layer catches each
-	go run ./internal/cmd/mutants
+mutants: ## Plant faults in the engine, written and made by rule, and show what catches each
+	go run ./internal/cmd/mutants $(MUTANTS)
 
 faults: ## Crash, cut and freeze PostgreSQL and its clients under load
 	ci/faults.sh

@@ -67,6 +67,18 @@ func TestAStandbysDumpThatWaitsForALockIsWhole(t *testing.T) {
 	wantWhole(s.waitingBackup(standby, func() { churn(t, client, turns) }).restoreInto(s.sibling("restored")))
 }
 
+// The same through a replication slot, which then has the feedback in place of the sender.
+func TestADumpOfAStandbyWithASlotIsWhole(t *testing.T) {
+	t.Parallel()
+	s, client := turningSite(t)
+	s.exec("SELECT pg_create_physical_replication_slot('standby', true)")
+	settings := maps.Clone(withFeedback)
+	settings["primary_slot_name"] = "standby"
+	standby := s.replica(settings)
+	s.awaitTrue("the slot's feedback", "SELECT xmin IS NOT NULL FROM pg_replication_slots")
+	wantWhole(s.waitingBackup(standby, func() { churn(t, client, turns) }).restoreInto(s.sibling("restored")))
+}
+
 // The same with no feedback, so that the primary cannot know, and prunes.
 func TestADumpThatAPruneToreSaysSo(t *testing.T) {
 	t.Parallel()

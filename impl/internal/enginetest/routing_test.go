@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/braid/braid/impl"
 	"github.com/braid/braid/impl/internal/pack"
@@ -98,4 +99,15 @@ func TestARunningClientFollowsANewWidth(t *testing.T) {
 	wantEqual(f, "shard at width 8", f.enqueueTx(tx, numbered(3, key), numbered(4, key))[1].Shard, 7)
 	f.must(tx.Commit(f.ctx))
 	f.wantClaim(1, 2, 3, 4)
+}
+
+func TestABatchIsSentAgainOnlyWhenItsWidthWasStale(t *testing.T) {
+	f := stillFixture(t)
+	f.setWidth(4)
+	counter := stepCounter{function: "braid.enqueue_packs("}
+	producer := f.reconnect(func(c *pgxpool.Config) { c.ConnConfig.Tracer = &counter })
+	for _, want := range []int32{2, 1} {
+		producer.enqueue(acrossKeys(1, 10, 10)...)
+		wantEqual(f, "calls", counter.calls.Swap(0), want)
+	}
 }
