@@ -116,3 +116,10 @@ func TestSafePruneCutsAReceiptAndKeepsEachPiece(t *testing.T) {
 	f.complete(running[1:]...)
 	f.wantCounts(map[impl.State]int64{impl.StateCompleted: 5})
 }
+
+func TestSafePruneCarriesTheCancelOfAJobThatNoClaimHasReached(t *testing.T) {
+	f := stillFixture(t)
+	f.must(f.Cancel(f.ctx, f.enqueue(numberedRange(1, 3, "")...)[1].ID))
+	f.turnRing()
+	f.wantClaim(1, 3)
+}

@@ -117,3 +117,16 @@ func TestNoStarvationByClaimsThatTheRateLimitLeavesEmpty(t *testing.T) {
 		f.passTime(time.Second)
 	}
 }
+
+// Strict is turned off, on and off again, and only one of two keys in the release lane got a holder meanwhile.
+func TestNoLossOfALineThatWasLetGoAndHasNoHolder(t *testing.T) {
+	f := strictFixture(t)
+	f.enqueue(append(numberedRange(1, 3, "a"), numberedRange(4, 6, "b")...)...)
+	f.wantClaim(1, 4)
+	for n, strict := range []bool{false, true} {
+		f.setStrict(strict)
+		wantEqual(f, "claimed", numbersOf(f.claim(1)), []int{2 + n})
+	}
+	f.setStrict(false)
+	f.wantClaim(5, 6)
+}
