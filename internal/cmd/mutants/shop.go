@@ -73,9 +73,10 @@ func (s *shop) each(ctx context.Context, n int, do func(b *lab.Bench, i int) err
 // firstFailure runs checks on a variant until one fails, or returns nil.
 func (s *shop) firstFailure(ctx context.Context, b *lab.Bench, v lab.Variant, checks []lab.Check) (failure *lab.Failure, err error) {
 	err = b.Load(v)
-	for rest, n := checks, 0; len(rest) > 0 && failure == nil && err == nil; rest = rest[n:] {
-		n = lab.Together(rest, testsAtOnce)
+	for rest := checks; len(rest) > 0 && failure == nil && err == nil; {
+		n := lab.Together(rest, testsAtOnce)
 		failure, err = b.Run(ctx, checkLimit, rest[:n]...)
+		rest = rest[n:]
 	}
 	if failure == nil || err != nil {
 		return nil, err
