@@ -83,7 +83,7 @@ func hunt(ctx context.Context, h *harness.Harness, fault mutants.Fault, cells []
 		return false, err
 	}
 	// The bounds that decide are counts, so a busy machine gives the same answer.
-	err = errors.Join(replays.search(ctx, h, 1, 0), steps.search(ctx, h, 1, *limit), races.search(ctx, h, 1, *limit))
+	err = errors.Join(replays.search(ctx, h, 1, 0), steps.search(ctx, h, 0, *limit), races.search(ctx, h, 0, *limit))
 	for n := 1; n <= rounds; n++ {
 		for _, l := range layers {
 			if err == nil && !slices.ContainsFunc(layers, hasCaught) {
