@@ -7,7 +7,7 @@ help: ## List the targets
 demo: ## Run real jobs through a throwaway database
 	go run ./cmd/braid demo
 
-test: ## Run all Go tests with the race detector, the specs and the seeded properties
+test: ## Run all Go tests, the specs and the seeded properties
 	ci/test.sh
 
 spec: ## Check the TLA+ specs with TLC

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Runs the tests of both modules. The race detector watches all but the specs, whose
-# search has no goroutines to watch and would take three times as long, and the benchmark.
+# Runs the tests of both modules. The race detector watches the product, and the plans in which it
+# runs side by side. The checkers' own searches would take three times as long under it.
 # Arguments go to go test, as in ci/test.sh -run Strict.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -10,8 +10,13 @@ if [[ $(go env CGO_ENABLED) != 1 ]]; then
   exit 1
 fi
 
+checkers='/(internal/check/.*|internal/pgserver|linearizability|model|proptest|spec|spec/.*|traces)$'
+concurrent='^Test(Races|Work)$'
+run=(go test -count=1 -timeout 30m)
+
 status=0
-go list ./... | grep -v '/spec$' | xargs go test -race -count=1 -timeout 30m "$@" || status=1
-go test -count=1 -timeout 30m "$@" ./spec || status=1
+go list ./... | grep -Ev "$checkers" | xargs "${run[@]}" -race "$@" || status=1
+"${run[@]}" -race -run "$concurrent" "$@" ./proptest || status=1
+go list ./... | grep -E "$checkers" | xargs "${run[@]}" -skip "$concurrent" "$@" || status=1
 (cd bench && go test -count=1 "$@" ./...) || status=1
 exit "$status"
