@@ -13,11 +13,19 @@ import (
 	"golang.org/x/tools/go/packages"
 )
 
+// announced are the changes that CHANGELOG.md has an upgrade step for.
+var announced = []string{
+	"impl: (*Client).EnqueueSQLTx: changed from func(context.Context, *database/sql.Tx, ...NewJob) ([]Enqueued, error) " +
+		"to func(context.Context, SQLTx, ...NewJob) ([]Enqueued, error)",
+}
+
 func TestGoAPI(t *testing.T) {
 	t.Parallel()
 	breaks, _ := goBreaks(t, releasedSource(t), "..")
 	for _, change := range breaks {
-		t.Errorf("this breaks a name that the last release's docs show: %s", change)
+		if !slices.Contains(announced, change) {
+			t.Errorf("this breaks a name that the last release's docs show: %s", change)
+		}
 	}
 }
 

@@ -2,7 +2,6 @@ package impl
 
 import (
 	"context"
-	"database/sql"
 
 	"github.com/jackc/pgx/v5"
 
@@ -25,7 +24,7 @@ func (c *Client) EnqueueTx(ctx context.Context, tx pgx.Tx, jobs ...NewJob) ([]En
 }
 
 // EnqueueSQLTx is [Client.EnqueueTx] for database/sql, and so for GORM, Bun and sqlc.
-func (c *Client) EnqueueSQLTx(ctx context.Context, tx *sql.Tx, jobs ...NewJob) ([]Enqueued, error) {
+func (c *Client) EnqueueSQLTx(ctx context.Context, tx SQLTx, jobs ...NewJob) ([]Enqueued, error) {
 	return enqueued(c.producer.EnqueueIn(ctx, c.store.InSQL(tx), batch(jobs)))
 }
 

@@ -3,7 +3,6 @@ package impl
 import (
 	"cmp"
 	"context"
-	"database/sql"
 
 	"github.com/jackc/pgx/v5"
 
@@ -38,7 +37,7 @@ func (c *Client) CompleteTx(ctx context.Context, tx pgx.Tx, lease Lease) error {
 }
 
 // CompleteSQLTx is [Client.CompleteTx] for database/sql.
-func (c *Client) CompleteSQLTx(ctx context.Context, tx *sql.Tx, lease Lease) error {
+func (c *Client) CompleteSQLTx(ctx context.Context, tx SQLTx, lease Lease) error {
 	return c.completeIn(ctx, c.store.InSQL(tx), lease)
 }
 

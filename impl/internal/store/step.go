@@ -2,8 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
-	"errors"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -34,16 +32,6 @@ func pgxQuerier(db interface {
 		}
 		defer rows.Close()
 		return explain(readRows(rows, each))
-	}
-}
-
-func sqlQuerier(tx *sql.Tx) querier {
-	return func(ctx context.Context, sql string, args []any, each rowFunc) error {
-		rows, err := tx.QueryContext(ctx, sql, args...)
-		if err != nil {
-			return explain(err)
-		}
-		return explain(errors.Join(readRows(rows, each), rows.Close()))
 	}
 }
 

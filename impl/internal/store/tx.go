@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 
 	"github.com/jackc/pgx/v5"
@@ -14,8 +13,7 @@ type Tx struct {
 	query querier
 }
 
-func (s *Store) InPgx(tx pgx.Tx) Tx  { return Tx{s, pgxQuerier(tx)} }
-func (s *Store) InSQL(tx *sql.Tx) Tx { return Tx{s, sqlQuerier(tx)} }
+func (s *Store) InPgx(tx pgx.Tx) Tx { return Tx{s, pgxQuerier(tx)} }
 
 // call points a statement at the store's schema.
 func (tx Tx) call(ctx context.Context, sql string, args []any, each rowFunc) error {
