@@ -17,9 +17,11 @@ var (
 	publicFunctions = []string{
 		"enqueue", "was_duplicate", "complete_callback", "fail_callback", "resume_callback",
 		"grant_enqueue", "grant_callbacks", "grant_work", "key_hash", "shard_for_key",
+		"set_schedule", "pause_schedule", "resume_schedule", "delete_schedule", "grant_schedules",
 	}
 	publicRelations = []string{
 		"jobs", "queue_meta", "queue_enqueue_heads", "queue_claim_heads", "ready_entries", "lease_claims", "done_entries",
+		"schedules",
 	}
 )
 

@@ -74,6 +74,7 @@ func TestConversionsCarryEveryField(t *testing.T) {
 	}
 	for name, fields := range map[string][]string{
 		"Periodic and NewJob": dropped(Periodic.internal),
+		"Schedule":            dropped(Schedule.internal),
 		"JobFilter":           dropped(JobFilter.internal),
 		"RawJob":              dropped(rawJob),
 		"JobInfo":             dropped(jobInfo),

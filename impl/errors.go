@@ -15,7 +15,7 @@ var (
 	ErrOutcomeUnknown = job.ErrOutcomeUnknown
 	// ErrInvalid means that the input broke a rule or a limit. Nothing was changed.
 	ErrInvalid = job.ErrInvalid
-	// ErrNotFound means that there is no such job or callback, or is none any longer.
+	// ErrNotFound means that there is no such job, callback or schedule, or is none any longer.
 	ErrNotFound = job.ErrNotFound
 	// ErrWrongState means that the job is not in a state to which the call applies.
 	ErrWrongState = job.ErrWrongState

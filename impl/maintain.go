@@ -13,8 +13,8 @@ type Maintenance struct {
 }
 
 // Maintain does one step of all that workers do in the background: it rescues, makes due jobs
-// ready, applies callbacks, rotates, prunes and tidies. Any number of processes may call it at
-// once. One step handles up to 10,000 rows of each sort. Callers of [Client.Work] need not call it.
+// ready, applies callbacks, fires stored schedules, rotates, prunes and tidies. Any number of processes may
+// call it at once. One step handles up to 10,000 rows of each sort. Callers of [Client.Work] need not call it.
 func (c *Client) Maintain(ctx context.Context) (Maintenance, error) {
 	m, err := c.steps.Maintain(ctx)
 	return Maintenance(m), failed("maintain", err)

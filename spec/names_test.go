@@ -19,9 +19,10 @@ var (
 		"LeaseLost", "PruneBlocked", "FindHeld", "Park", "Age", "Begin", "FindReceipt", "Look", "WindBack", "Adopt", "Restore", "Snapshot", "Read",
 		"ReadSettings", "ChooseLock", "LockQueue", "OpenQueue", "TryLane", "NextRun",
 		"FindOpen", "ConfirmLease", "FindExpired", "ListOpen", "ListDue", "LockDue", "DropLease", "GiveWay", "ListKept",
+		"SetClock", "LockTick", "Fire", "LockSchedule", "SetSchedule", "PauseSchedule", "ResumeSchedule",
 		"TakeFirst", "FindNewest", "LockNewest", "CheckNewest", "Succeed", "Tidy",
 	}
-	notInSQL = []string{"LeaseLost", "PruneBlocked", "FindHeld", "Age", "Begin", "FindReceipt", "Commit", "Rollback", "Enqueue", "Snapshot", "Read"}
+	notInSQL = []string{"LeaseLost", "PruneBlocked", "FindHeld", "Age", "Begin", "FindReceipt", "Commit", "Rollback", "Enqueue", "Snapshot", "Read", "SetClock"}
 )
 
 func readAll(t *testing.T, pattern string) map[string]string {

@@ -54,22 +54,28 @@ enqueued in order, all or nothing, and the other flags apply to every job.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVarP(&f.file, "file", "f", "", "JSON Lines `file` to enqueue, or - for standard input")
-	flags.StringVar(&f.job.Key, "key", "", "ordering `key`: jobs that share it are claimed in order")
 	flags.StringVar(&f.keyField, "key-field", "", "take the ordering key from the top-level field of this `name`")
+	flags.StringVar(&f.runAt, "run-at", "", "become ready at this `time`, such as 2030-01-31T09:00:00Z")
+	f.addJobFlags(cmd)
+	cmd.MarkFlagsMutuallyExclusive("key", "key-field")
+	cmd.MarkFlagsMutuallyExclusive("delay", "run-at")
+	return cmd
+}
+
+// addJobFlags adds the flags that a schedule's job has too.
+func (f *enqueueFlags) addJobFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.job.Key, "key", "", "ordering `key`: jobs that share it are claimed in order")
 	flags.IntVar(&f.job.Priority, "priority", 2, "from 1, the most urgent, to 4")
 	flags.IntVar(&f.job.MaxAttempts, "max-attempts", 0, "how many attempts may fail before the job is dead (default that of the worker's kind, or 25)")
 	flags.DurationVar(&f.job.Timeout, "timeout", 0, "time limit of each attempt (default none)")
 	flags.DurationVar(&f.job.Delay, "delay", 0, "become ready after this long")
-	flags.StringVar(&f.runAt, "run-at", "", "become ready at this `time`, such as 2030-01-31T09:00:00Z")
 	flags.StringArrayVar(&f.metadata, "metadata", nil, "`name=value` that travels with the job; repeat for more")
 	flags.BoolVar(&f.isUnique, "unique", false, "drop the job if one with the same arguments has yet to be claimed")
 	flags.StringVar(&f.unique.Key, "unique-key", "", "be unique by this `key`, not by the arguments")
 	flags.BoolVar(&f.unique.UntilEnded, "unique-until-ended", false, "be unique until the job has ended")
 	flags.DurationVar(&f.unique.Period, "unique-period", 0, "allow one such job in each period of this length")
-	cmd.MarkFlagsMutuallyExclusive("key", "key-field")
-	cmd.MarkFlagsMutuallyExclusive("delay", "run-at")
 	cmd.MarkFlagsMutuallyExclusive("unique-until-ended", "unique-period")
-	return cmd
 }
 
 func (f *enqueueFlags) newJob(cmd *cobra.Command, args []string) (job impl.NewJob, err error) {

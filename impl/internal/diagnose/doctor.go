@@ -75,7 +75,7 @@ func (d *doctor) examine(ctx context.Context) error {
 	d.checkSnapshots()
 	for _, check := range []func(context.Context) error{
 		d.checkSequences, d.checkTriggers, d.checkPrivileges, d.checkPublications, d.audit,
-		d.checkMaintenance, d.checkNotifications, d.checkQueues, d.checkJobs,
+		d.checkMaintenance, d.checkNotifications, d.checkQueues, d.checkJobs, d.checkSchedules,
 	} {
 		if err := check(ctx); err != nil {
 			return err

@@ -41,7 +41,7 @@ func TestEachTickIsEnqueuedOnceByManyWorkers(t *testing.T) {
 	for range 4 {
 		stops = append(stops, f.reconnect(nil).work(config, recordTicks(&ticks)))
 	}
-	f.eventually("the schedule is known", func() bool { return queryOne[int](f, `SELECT count(*) FROM braid.periodic_ticks`) == 1 })
+	f.eventually("the schedule is known", func() bool { return queryOne[int](f, `SELECT count(*) FROM braid.schedules`) == 1 })
 
 	var want []string
 	for second := 1; second <= 8; second++ {

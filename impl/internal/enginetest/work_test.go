@@ -59,7 +59,6 @@ func TestWorkRefusesABadConfig(t *testing.T) {
 		{"poll interval", impl.WorkConfig{PollInterval: -1}, []impl.Handler{handler}},
 		{"stop timeout", impl.WorkConfig{StopTimeout: -1}, []impl.Handler{handler}},
 		{"middleware", impl.WorkConfig{Middleware: []impl.Middleware{nil}}, []impl.Handler{handler}},
-		{`schedule "soon"`, impl.WorkConfig{Periodic: []impl.Periodic{{Schedule: "soon", Job: tick.Job}}}, nil},
 		{"queue name is empty", impl.WorkConfig{Periodic: []impl.Periodic{{Name: "p", Schedule: "@daily"}}}, nil},
 		{"two periodic jobs", impl.WorkConfig{Periodic: []impl.Periodic{tick, tick}}, nil},
 	} {

@@ -3,7 +3,6 @@ package worker
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/braid/braid/impl/internal/store"
 )
@@ -26,13 +25,16 @@ func (s *Steps) Maintain(ctx context.Context) (Maintenance, error) {
 	if _, err := s.store.EndStalledSteps(ctx); err != nil {
 		return m, err
 	}
-	_, err := s.advance(ctx, &m)
+	due, err := s.advance(ctx, &m, nil)
+	if due.Fire {
+		err = errors.Join(err, s.fireStored(ctx))
+	}
 	_, reclaimErr := s.reclaim(ctx, &m)
 	return m, errors.Join(err, reclaimErr)
 }
 
 func (s *Steps) Rescue(ctx context.Context) ([]int64, error) {
-	due, err := s.store.DueSteps(ctx)
+	due, err := s.store.DueSteps(ctx, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -57,11 +59,10 @@ func (s *Steps) rescue(ctx context.Context, due store.Due) (rescued []int64, err
 	return rescued, err
 }
 
-// advance moves the jobs whose time has come. It returns how soon there will be more, or store.NoHint.
-func (s *Steps) advance(ctx context.Context, m *Maintenance) (next time.Duration, err error) {
-	due, err := s.store.DueSteps(ctx)
-	if err != nil {
-		return store.NoHint, err
+// advance moves the jobs whose time has come. It returns how soon there will be more, and whether schedules are due.
+func (s *Steps) advance(ctx context.Context, m *Maintenance, listed []string) (due store.Due, err error) {
+	if due, err = s.store.DueSteps(ctx, listed); err != nil {
+		return store.Due{Next: store.NoHint}, err
 	}
 	var errs [4]error
 	m.Rescued, errs[0] = s.rescue(ctx, due)
@@ -74,10 +75,10 @@ func (s *Steps) advance(ctx context.Context, m *Maintenance) (next time.Duration
 	if due.Release {
 		errs[3] = repeat(ctx, s.store.ApplyReleases)
 	}
-	if next = due.Next; max(len(m.Rescued), len(m.Promoted)) >= dueBatch {
-		next = 0
+	if max(len(m.Rescued), len(m.Promoted)) >= dueBatch {
+		due.Next = 0
 	}
-	return next, errors.Join(errs[:]...)
+	return due, errors.Join(errs[:]...)
 }
 
 // runDue works through due rows in batches. A batch that fails is taken again row by row.

@@ -25,9 +25,12 @@ func (w *worker) keepAdvancing(ctx context.Context) {
 	calls := w.retrier("rescue and promote")
 	for {
 		next := store.NoHint
-		calls.finish(ctx, func(ctx context.Context) (err error) {
+		calls.finish(ctx, func(ctx context.Context) error {
 			var m Maintenance
-			next, err = w.steps.advance(ctx, &m)
+			due, err := w.steps.advance(ctx, &m, w.listed)
+			if next = due.Next; due.Fire {
+				w.fireNow.send()
+			}
 			if len(m.Rescued) > 0 {
 				w.logger.WarnContext(ctx, "braid: rescued jobs", "count", len(m.Rescued))
 			}

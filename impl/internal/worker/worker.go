@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/braid/braid/impl/internal/job"
-	"github.com/braid/braid/impl/internal/producer"
 	"github.com/braid/braid/impl/internal/store"
 )
 
@@ -75,7 +74,6 @@ func (s *Steps) Work(ctx context.Context, config Config) error {
 	w.steps = NewSteps(w.store, s.telemetry)
 	w.claims = NewSteps(w.own.Store(store.ForClaims), s.telemetry)
 	w.outcomes = NewSteps(w.own.Store(store.ForOutcomes), s.telemetry)
-	w.producer = producer.New(w.store, s.telemetry)
 	defer w.retire(ctx)
 	if err := w.start(ctx); err != nil {
 		if ctx.Err() != nil {
@@ -91,18 +89,18 @@ type worker struct {
 	config                  Config
 	logger                  *slog.Logger
 	own                     *store.Own
-	store                   *store.Store // for upkeep, as producer and steps are
-	producer                *producer.Producer
+	store                   *store.Store // for upkeep, as steps is
 	steps, claims, outcomes *Steps
 	name                    string
 	byKind                  map[string]*Handler
 	queues                  map[string]*queueLoop
 	periodic                []*periodicJob
+	listed                  []string // their names
 	active                  attempts
 	reports, confirmations  *outbox
 	claimTurns              chan struct{}
 	dueSoon                 signal // tells upkeep that a job was deferred
-	pollNow                 signal
+	pollNow, fireNow        signal
 	listening               atomic.Bool
 	unknown                 throttle
 	resets, refusals        throttle
@@ -129,7 +127,7 @@ func newWorker(config Config) (*worker, error) {
 		config: config, logger: config.Logger, name: job.StorableText(fmt.Sprintf("%s:%d:%s", host, os.Getpid(), rand.Text()[:6])),
 		byKind: map[string]*Handler{}, queues: map[string]*queueLoop{},
 		reports: newOutbox(reportLinger), confirmations: newOutbox(confirmLinger),
-		claimTurns: make(chan struct{}, claimsAtOnce), dueSoon: newSignal(), pollNow: newSignal(),
+		claimTurns: make(chan struct{}, claimsAtOnce), dueSoon: newSignal(), pollNow: newSignal(), fireNow: newSignal(),
 		failures: logBudget{burst: attemptLogBurst}, outages: logBudget{burst: callLogBurst},
 		active: attempts{emptied: newSignal(), abandoned: make(chan struct{})},
 	}
@@ -176,7 +174,7 @@ func (w *worker) addHandler(h Handler) error {
 }
 
 func (w *worker) start(ctx context.Context) error {
-	for _, step := range []func(context.Context) error{w.announce, w.store.RepairSequences, w.store.AdoptStrays} {
+	for _, step := range []func(context.Context) error{w.announce, w.store.RepairSequences, w.store.AdoptStrays, w.startPeriodic} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -185,12 +183,10 @@ func (w *worker) start(ctx context.Context) error {
 		return nil
 	}
 	// What is due counts as ready.
-	for _, p := range w.periodic {
-		if _, err := w.keepUp(ctx, p); err != nil {
-			return err
-		}
+	due, err := w.steps.advance(ctx, &Maintenance{}, w.listed)
+	for more := due.Fire; more && err == nil; {
+		more, err = w.fire(ctx)
 	}
-	_, err := w.steps.advance(ctx, &Maintenance{})
 	return err
 }
 
@@ -211,9 +207,8 @@ func (w *worker) run(ctx context.Context) error {
 		background.Go(func() { w.report(reporting, w.reports) })
 	}
 	background.Go(func() { w.report(reporting, w.confirmations) })
-	for _, p := range w.periodic {
-		background.Go(func() { w.keepSchedule(claiming, p) })
-	}
+	background.Go(func() { w.keepListing(claiming) })
+	background.Go(func() { w.keepFiring(claiming) })
 	background.Go(func() { w.heartbeat(reporting) })
 	background.Go(func() { w.listen(reporting) })
 	background.Go(func() { w.keepPolling(claiming) })

@@ -130,7 +130,7 @@ const enqueueOne traces.Action = "enqueue_job"
 
 var callsByFunction = map[string]traces.Action{
 	".claim(": traces.Claim, ".extend(": traces.Extend, ".complete(": traces.Complete, ".fail(": traces.Fail,
-	".enqueue_packs(": traces.Enqueue, ".enqueue_job(": enqueueOne,
+	".enqueue_packs(": traces.Enqueue, ".enqueue_job(": enqueueOne, ".fire_schedules(": traces.Commit,
 }
 
 type callEnd struct{}
@@ -154,8 +154,8 @@ func (l *link) TraceBatchEnd(ctx context.Context, _ *pgx.Conn, data pgx.TraceBat
 	}
 }
 
-func (l *link) TraceQueryStart(ctx context.Context, conn *pgx.Conn, data pgx.TraceQueryStartData) context.Context {
-	l.carry(conn, traces.Action(data.SQL)) // which for "commit" is traces.Commit
+func (l *link) TraceQueryStart(ctx context.Context, conn *pgx.Conn, _ pgx.TraceQueryStartData) context.Context {
+	l.carry(conn, "")
 	return ctx
 }
 

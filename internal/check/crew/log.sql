@@ -63,7 +63,7 @@ BEGIN
   WHEN 'announced' THEN
     v_facts := jsonb_build_object('name', NEW.name, 'presence', jsonb_build_object('queues', NEW.queues, 'kinds', NEW.kinds, 'anykind', NEW.any_kind));
   WHEN 'scheduled' THEN
-    v_facts := jsonb_build_object('at', crew.millis_at(NEW.last_tick));
+    v_facts := jsonb_build_object('at', crew.millis_at(NEW.since));
   ELSE
   END CASE;
   INSERT INTO crew.log (event) VALUES (jsonb_build_object('what', TG_ARGV[0], 'since', v_since, 'at', pg_sequence_last_value('crew.millis'),
@@ -86,7 +86,7 @@ BEGIN
     ('ended', 'INSERT', 'finished_jobs', 'true'),
     ('announced', 'INSERT', 'workers', 'true'),
     ('retired', 'DELETE', 'workers', 'true'),
-    ('scheduled', 'INSERT', 'periodic_ticks', 'true')) v(what, change, name, condition)
+    ('scheduled', 'INSERT', 'timetable', 'true')) v(what, change, name, condition)
   LOOP
     EXECUTE format('CREATE TRIGGER %I AFTER %s ON braid.%I FOR EACH ROW WHEN (crew.logging() AND %s) EXECUTE FUNCTION crew.note(%L)',
                    'crew_' || t.what, t.change, t.name, t.condition, t.what);

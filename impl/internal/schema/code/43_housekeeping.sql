@@ -48,19 +48,3 @@ CREATE OR REPLACE FUNCTION braid.retire_worker(p_name text) RETURNS void LANGUAG
 BEGIN ATOMIC
   DELETE FROM braid.workers WHERE name = p_name;
 END;
-
--- A periodic job's last tick, and the time. Its history starts when it is first seen.
-CREATE OR REPLACE FUNCTION braid.last_tick(p_name text, OUT last_tick timestamptz, OUT now timestamptz)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  now := braid.now();
-  INSERT INTO braid.periodic_ticks (name, last_tick) VALUES (p_name, now) ON CONFLICT DO NOTHING;
-  last_tick := (SELECT t.last_tick FROM braid.periodic_ticks t WHERE t.name = p_name);
-END $$;
-
--- True for one caller only, who enqueues the tick's job in the same transaction.
-CREATE OR REPLACE FUNCTION braid.take_tick(p_name text, p_tick timestamptz) RETURNS boolean LANGUAGE sql
-BEGIN ATOMIC
-  WITH taken AS (UPDATE braid.periodic_ticks SET last_tick = p_tick WHERE name = p_name AND last_tick < p_tick RETURNING 1)
-  SELECT EXISTS (SELECT FROM taken);
-END;

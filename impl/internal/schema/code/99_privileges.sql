@@ -1,7 +1,7 @@
 -- Who may do what. Nobody may call a function that runs with the owner's rights until granted.
 -- The rest can do nothing that their caller could not.
 
--- The privileges that make up each of the three grants.
+-- The privileges that make up each grant.
 CREATE OR REPLACE FUNCTION braid.grant_contents()
 RETURNS TABLE (grant_name text, id oid, kind text, name text, target text, privilege text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -9,8 +9,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   FROM braid.schema_objects() o
   JOIN (VALUES ('enqueue',   '{schema_version,oldest_client,check_whole,open_step,enqueue,enqueue_job,enqueue_packs}'::text[]),
                ('callbacks', '{schema_version,oldest_client,check_whole,open_step,answer_callback}'),
+               ('schedules', '{put_schedule,set_schedule,pause_schedule,resume_schedule,delete_schedule,schedules}'),
                ('work',      NULL)) g(name, functions)
-    ON g.functions IS NULL OR (o.kind = 'FUNCTION' AND o.name = ANY (g.functions)),
+    ON g.functions IS NULL OR (o.kind IN ('FUNCTION', 'VIEW') AND o.name = ANY (g.functions)),
   unnest(CASE o.kind WHEN 'FUNCTION' THEN '{EXECUTE}'::text[]
                      WHEN 'VIEW'     THEN '{SELECT}'
                      WHEN 'SEQUENCE' THEN '{USAGE,SELECT,UPDATE}'
@@ -47,6 +48,13 @@ RETURN braid.give_grant('enqueue', role_name);
 -- Lets a role answer the callbacks whose tokens it knows, and nothing else.
 CREATE OR REPLACE FUNCTION braid.grant_callbacks(role_name text) RETURNS void LANGUAGE sql
 RETURN braid.give_grant('callbacks', role_name);
+
+-- Lets a role enqueue, and read and change every schedule.
+CREATE OR REPLACE FUNCTION braid.grant_schedules(role_name text) RETURNS void LANGUAGE sql
+BEGIN ATOMIC
+  SELECT braid.give_grant('schedules', role_name);
+  SELECT braid.give_grant('enqueue', role_name);
+END;
 
 -- Lets a role do all that the library does, except change the schema.
 CREATE OR REPLACE FUNCTION braid.grant_work(role_name text) RETURNS void LANGUAGE sql

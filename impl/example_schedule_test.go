@@ -1,0 +1,28 @@
+package impl_test
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/braid/braid/impl"
+)
+
+func ExampleClient_SetScheduleTx() {
+	ctx := context.Background()
+	client, pool, done := exampleClient()
+	defer done()
+
+	Digest := impl.Kind[string]{Name: "digest", Queue: "mail"}
+	check(pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
+		return client.SetScheduleTx(ctx, tx, impl.Schedule{
+			Name: "acme/digest", Cron: "0 9 * * mon-fri", Zone: "Asia/Tokyo", Job: Digest.New("acme"),
+		})
+	}))
+
+	schedules, err := client.Schedules(ctx, impl.ScheduleFilter{Prefix: "acme/"})
+	check(err)
+	fmt.Println(schedules[0].Name, "is next at", schedules[0].NextTick.UTC().Format("15:04 MST"))
+	// Output: acme/digest is next at 00:00 UTC
+}
