@@ -84,6 +84,9 @@ func (p braidProducer) enqueue(ctx context.Context, how via, first, count int64)
 		n := first + int64(i)
 		jobs[i] = braidJob(p.shape.task(n))
 		jobs[i].Key, jobs[i].Timeout, jobs[i].Metadata = p.shape.key(n), p.shape.timeout, p.shape.metadata(n)
+		if p.shape.queues > 0 {
+			jobs[i].Queue = queueName(int(mix(n) % uint64(p.shape.queues)))
+		}
 		if p.shape.unique {
 			jobs[i].Unique = &impl.Unique{UntilEnded: true}
 		}
@@ -141,8 +144,12 @@ func workBraid(stop context.Context, pool *pgxpool.Pool, spec workerSpec, tally 
 	for _, kind := range braidKinds {
 		handlers = append(handlers, kind.Handle(handle))
 	}
+	queues := map[string]int{}
+	for i := range spec.Queues {
+		queues[queueName(i)] = 0
+	}
 	tally.started()
-	return client.Work(stop, impl.WorkConfig{Concurrency: spec.Concurrency}, handlers...)
+	return client.Work(stop, impl.WorkConfig{Concurrency: spec.Concurrency, Queues: queues}, handlers...)
 }
 
 // A ringWatch counts prunes, as only a prune makes a slot shrink by half.

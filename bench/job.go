@@ -35,6 +35,7 @@ type shape struct {
 	padBytes   int
 	priorities int
 	keys       int64
+	queues     int  // jobs go to any of so many, all of which the worker has
 	allKinds   bool // jobs take the kinds in turn
 	traced     bool // each job has its own request id in its metadata
 	unique     bool // by its arguments, until it has ended
@@ -43,6 +44,14 @@ type shape struct {
 	delayed    bool // its database has a commit_delay
 	urgent     bool // the run measures latency
 	timeout    time.Duration
+}
+
+// queueName numbers the queues. The first is the one that every other workload uses.
+func queueName(i int) string {
+	if i == 0 {
+		return queue
+	}
+	return queue + "-" + strconv.Itoa(i)
 }
 
 // task pads each job differently, so that no system gains by compressing a batch.

@@ -23,7 +23,7 @@ func (w latencyLoad) measure(ctx context.Context, l *lab, s system) (sample, err
 	if w.everyday {
 		spec, length = l.everydayWorker(), l.duration
 	}
-	spec.Timed, w.urgent = true, true
+	spec.Timed, spec.Queues, w.urgent = true, w.queues, true
 	p, err := openPipeline(ctx, l, s, w.shape, spec)
 	if err != nil {
 		return nil, err

@@ -94,6 +94,7 @@ var targets = []target{
 	compare("Latency p99 from EnqueueTx, against River", commitP99, "latency-tx/braid", "latency/river", atMost, 1.25),
 	compare("Latency p50 from SQL, against River", commitP50, "latency-sql/braid", "latency/river", atMost, 1.25),
 	compare("Latency p99 from SQL, against River", commitP99, "latency-sql/braid", "latency/river", atMost, 1.25),
+	compare("Latency p50 on 2,000 queues, against 10", commitP50, "queues-2000/braid", "queues-10/braid", atMost, 1.25),
 	compare("WAL over a job's life, against Awa", lifeWAL, "drain/braid", "drain/awa", atMost, 0.8),
 	{name: "Dead tuples after 200,000 jobs", figure: figure{"drain/braid", deadTuples}, relation: atMost},
 	faster("Deadline rescue on against off", "deadline-on/braid", "deadline-off/braid", 0.95),

@@ -27,6 +27,7 @@ const (
 type workerSpec struct {
 	System      string
 	Concurrency int
+	Queues      int
 	BindsPeers  bool // otherwise a peer has the concurrency that suits it
 	Ending      ending
 	OrderedKeys int64  // check that each of this many keys runs in order

@@ -14,6 +14,11 @@ type WorkConfig struct {
 	// Queues gives a queue its own concurrency, or 0 for the above. It can also add a queue
 	// that no handler names, such as one that jobs were moved to.
 	Queues map[string]int
+	// QueuePrefixes adds every queue whose name starts with one of these, as soon as it has a job, with
+	// that concurrency or 0 for the above. A [HandleQueue] of the prefix itself serves them all.
+	QueuePrefixes map[string]int
+	// MoreQueues has queues that may be added and removed while the worker runs.
+	MoreQueues *QueueSet
 	// Lease is how long after this process dies its jobs are rescued. Heartbeats keep longer
 	// jobs alive. The default is 30 seconds.
 	Lease time.Duration
@@ -47,5 +52,6 @@ func (c *Client) Work(ctx context.Context, config WorkConfig, handlers ...Handle
 		StopTimeout: config.StopTimeout, UntilEmpty: config.UntilEmpty, Periodic: convertAll(config.Periodic, Periodic.internal),
 		Handlers:       convertAll(handlers, func(h Handler) worker.Handler { return h.internal(config.Middleware) }),
 		MaxConnections: config.MaxConnections, Logger: c.logger,
+		QueuePrefixes: config.QueuePrefixes, MoreQueues: config.MoreQueues.internal(),
 	}))
 }

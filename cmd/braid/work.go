@@ -17,7 +17,10 @@ import (
 var errOutputClosed = errors.New("standard output is closed")
 
 func newWorkCommand(a *app) *cobra.Command {
-	var config impl.WorkConfig
+	var (
+		config   impl.WorkConfig
+		isPrefix bool
+	)
 	cmd := &cobra.Command{
 		Use:   "work QUEUE [flags] -- COMMAND...",
 		Short: "Run a command once for each job",
@@ -56,6 +59,9 @@ their jobs back. However the worker ends, all that its commands started ends too
 			if _, err := exec.LookPath(args[1]); err != nil {
 				return usagef("cannot run the command: %w", err)
 			}
+			if isPrefix {
+				config.QueuePrefixes = map[string]int{args[0]: 0}
+			}
 			return work(cmd.Context(), a, config, args[0], args[1:])
 		},
 	}
@@ -64,6 +70,7 @@ their jobs back. However the worker ends, all that its commands started ends too
 	flags.DurationVar(&config.Lease, "lease", 30*time.Second, "how long after this process dies its jobs are rescued")
 	flags.DurationVar(&config.StopTimeout, "stop-timeout", 30*time.Second, "how long running commands get to finish after a signal")
 	flags.IntVar(&config.MaxConnections, "max-connections", 10, "the most connections to the database; an idle worker holds two")
+	flags.BoolVar(&isPrefix, "prefix", false, "also take every queue whose name starts with QUEUE, each with that concurrency")
 	flags.BoolVar(&config.UntilEmpty, "until-empty", false, "stop once the queue has no job that is ready or running")
 	return cmd
 }

@@ -152,3 +152,12 @@ func TestAKilledWorkersJobRunsAgain(t *testing.T) {
 		t.Errorf("the rescued job ran as attempt %q", attempt)
 	}
 }
+
+func TestWorkTakesTheQueuesOfAPrefix(t *testing.T) {
+	t.Parallel()
+	c := newCLI(t)
+	c.enqueue("tenant-7", "k", "7")
+	c.enqueue("other", "k", "8")
+	equal(t, c.ok("work", "tenant-", "--until-empty", "--", "cat"), "")
+	equal(t, c.ok("work", "tenant-", "--prefix", "--until-empty", "--", "cat"), "7\n")
+}

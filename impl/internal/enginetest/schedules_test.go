@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -368,6 +369,29 @@ func TestABadScheduleIsRefusedWhenItIsSet(t *testing.T) {
 	f.exec(`SELECT braid.set_schedule('most', rpad('@every 864000h', 1024), 'q', 'k', zone => NULL, priority => NULL, ordering_key => repeat('k', 1024),
 		max_attempts => 1000000, timeout => '100 years', delay => '100 years')`)
 	f.exec(`SELECT braid.set_schedule('least', '@every 1s', 'q', 'k', priority => 1, max_attempts => 1, timeout => '1 microsecond', delay => '0')`)
+}
+
+func TestSchedulesWorkInAnySchemaSessionAndQueryMode(t *testing.T) {
+	t.Parallel()
+	schema := impl.WithSchema("My jobs")
+	installed := emptyFixture(t, schema)
+	installed.must(installed.Migrate(installed.ctx))
+	for _, mode := range []pgx.QueryExecMode{pgx.QueryExecModeExec, pgx.QueryExecModeSimpleProtocol} {
+		f := installed.reconnect(func(c *pgxpool.Config) {
+			c.ConnConfig.DefaultQueryExecMode = mode
+			maps.Copy(c.ConnConfig.RuntimeParams, map[string]string{
+				"TimeZone": "Asia/Kathmandu", "DateStyle": "German", "IntervalStyle": "sql_standard", "bytea_output": "escape",
+			})
+		}, schema)
+		s := impl.Schedule{Name: "s", Cron: "0 * * * *", Zone: "-03:30", Job: delayedBy(time.Nanosecond, numbered(1, "\xff"))}
+		s.Job.Metadata = map[string]string{"tick": "its own"}
+		f.setSchedules(s)
+		got := f.scheduleNamed("s")
+		wantEqual(f, "the schedule", []any{got.NextTick.UTC().Minute(), got.Key, got.Delay, got.Metadata}, []any{30, "\xff", time.Microsecond, s.Job.Metadata})
+		f.exec(`UPDATE "My jobs".timetable SET next_tick = next_tick - interval '1 hour', due_at = due_at - interval '1 hour' WHERE name = 's'`)
+		f.drain(listing(impl.Periodic{Schedule: "@yearly", Location: time.FixedZone("", 60), Job: inQueue("other", numbered(2, ""))}))
+		wantEqual(f, "the job's metadata", f.job(f.scheduleNamed("s").LastJob).Metadata, s.Job.Metadata)
+	}
 }
 
 func TestSettingAScheduleLeavesTheCallersSettings(t *testing.T) {

@@ -28,7 +28,7 @@ func TestIdleQueuesAreNotClaimedFrom(t *testing.T) {
 	counter := stepCounter{function: "braid.claim("}
 	worker := f.reconnect(func(c *pgxpool.Config) { c.ConnConfig.Tracer = &counter })
 	worker.work(impl.WorkConfig{Queues: manyQueues(queues)}, numberKind.Handle(succeed))
-	f.eventually("each queue has had its first claim", func() bool { return counter.calls.Load() > queues })
+	f.awaitListeners(1)
 	before := counter.calls.Load()
 	for range 3 {
 		f.awaitState(f.enqueue(delayedBy(time.Millisecond, numbered(1, "")))[0].ID, impl.StateCompleted)
@@ -49,10 +49,10 @@ func TestOnePollFindsWorkInAnyOfManyQueues(t *testing.T) {
 	f.must(f.Pause(f.ctx, "idle-1"))
 	placed := f.enqueue(inQueue("idle-1", numbered(3, "")))[0].ID
 	f.maintain()
-	counter := stepCounter{function: "braid.claim("}
+	counter := stepCounter{function: "braid.queues_with_work("}
 	worker := f.reconnect(func(c *pgxpool.Config) { c.ConnConfig.Tracer = &counter })
 	worker.work(impl.WorkConfig{Queues: manyQueues(queues), MaxConnections: 1}, numberKind.Handle(succeed))
-	f.eventually("each queue has had its first claim", func() bool { return counter.calls.Load() > queues })
+	f.eventually("it has polled", func() bool { return counter.calls.Load() > 0 })
 
 	f.must(f.Resume(f.ctx, "idle-1"))
 	f.setQueue(func(s *impl.QueueSettings) { s.Strict = false })

@@ -30,8 +30,9 @@ const (
 type queueLoop struct {
 	worker      *worker
 	queue       string
-	handlers    map[string]*Handler // by kind; "" takes the rest
-	concurrency int
+	handlers    map[string]*Handler // by kind
+	anyKind     *Handler            // takes the rest
+	limit       atomic.Int64        // the concurrency, which is 0 once the queue has been taken away
 	busy        atomic.Int64
 	holdsKeys   atomic.Bool // as of the last claim
 	freed, wake signal
@@ -43,13 +44,16 @@ func (q *queueLoop) run(ctx, handling context.Context) {
 	w := q.worker
 	calls := w.retrier("claim from " + q.queue)
 	calls.turns = w.claimTurns
-	for poll, gather := w.config.PollInterval, minGather; q.awaitRoom(ctx, gather); {
+	for poll, gather := q.idle(ctx, w.config.PollInterval, w.config.PollInterval), minGather; q.awaitRoom(ctx, gather); {
 		var (
 			began = time.Now()
 			packs []store.ClaimedPack
 			again time.Duration
 			want  = min(q.room(), q.portion(), maxClaim)
 		)
+		if want < 1 { // the concurrency has just been lowered
+			continue
+		}
 		ok := calls.do(ctx, handling, func(callCtx context.Context) (err error) {
 			packs, again, err = w.claims.claim(callCtx, store.ClaimRequest{Queue: q.queue, Max: want, Lease: w.config.Lease, Worker: w.name})
 			return err
@@ -73,41 +77,49 @@ func (q *queueLoop) run(ctx, handling context.Context) {
 			sleep(ctx, min(2*gather, maxGather, w.config.PollInterval), nil)
 			continue
 		}
-		var paused <-chan time.Time // an idle queue leaves it to keepPolling
-		if pause < w.config.PollInterval {
-			paused = time.After(pause)
-		}
-		select {
-		case <-ctx.Done():
-		case <-q.wake:
-			poll = firstPoll
-		case <-q.polled:
-		case <-paused:
-			poll = min(2*poll, w.config.PollInterval)
-		}
+		poll = q.idle(ctx, pause, poll)
 	}
 }
 
-func (q *queueLoop) room() int { return q.concurrency - int(q.busy.Load()) }
+// idle waits for a reason to claim, or for a short pause. A long one is left to keepPolling. It returns the next poll's pause.
+func (q *queueLoop) idle(ctx context.Context, pause, poll time.Duration) time.Duration {
+	var paused <-chan time.Time
+	if pause < q.worker.config.PollInterval {
+		paused = time.After(pause)
+	}
+	select {
+	case <-ctx.Done():
+	case <-q.wake:
+		return firstPoll
+	case <-q.polled:
+	case <-paused:
+		return min(2*poll, q.worker.config.PollInterval)
+	}
+	return poll
+}
+
+func (q *queueLoop) concurrency() int { return int(q.limit.Load()) }
+
+func (q *queueLoop) room() int { return q.concurrency() - int(q.busy.Load()) }
 
 // portion is the most that one claim takes. Jobs that hold keys keep their room until they are reported,
 // so with all of a large room in one claim, claiming, running and reporting would take turns.
 func (q *queueLoop) portion() int {
 	if q.holdsKeys.Load() {
-		return max(q.concurrency/3, minPortion)
+		return max(q.concurrency()/3, minPortion)
 	}
-	return q.concurrency
+	return q.concurrency()
 }
 
 // plenty is the room that is worth a claim at once.
-func (q *queueLoop) plenty() int { return min((q.concurrency+1)/2, q.portion()) }
+func (q *queueLoop) plenty() int { return min((q.concurrency()+1)/2, q.portion()) }
 
 // awaitRoom waits until there is plenty of room, or there has been some for gather.
 func (q *queueLoop) awaitRoom(ctx context.Context, gather time.Duration) bool {
-	for q.room() == 0 && sleep(ctx, time.Hour, q.freed) { //nolint:revive // the condition is the work
+	for q.room() <= 0 && sleep(ctx, time.Hour, q.freed) { //nolint:revive // the condition is the work
 	}
 	if q.awaitFree(ctx, q.plenty(), gather) && q.plenty() < minPortion && !q.holdsKeys.Load() {
-		q.awaitFree(ctx, q.concurrency, min(gather/restShare, minGather))
+		q.awaitFree(ctx, q.concurrency(), min(gather/restShare, minGather))
 	}
 	return ctx.Err() == nil
 }
@@ -120,7 +132,7 @@ func (q *queueLoop) awaitFree(ctx context.Context, room int, patience time.Durat
 
 // free gives back one job's room, waking the loop when that passes a mark which it waits for.
 func (q *queueLoop) free() {
-	if room := q.concurrency - int(q.busy.Add(-1)); room == 1 || room == q.plenty() || room == q.concurrency {
+	if room := q.concurrency() - int(q.busy.Add(-1)); room == 1 || room == q.plenty() || room == q.concurrency() {
 		q.freed.send()
 	}
 }
@@ -129,7 +141,7 @@ func (q *queueLoop) handler(kind string) *Handler {
 	if h := q.handlers[kind]; h != nil {
 		return h
 	}
-	return cmp.Or(q.worker.byKind[kind], q.handlers[""])
+	return cmp.Or(q.worker.byKind[kind], q.anyKind)
 }
 
 func (q *queueLoop) start(ctx context.Context, packs []store.ClaimedPack) {

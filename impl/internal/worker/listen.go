@@ -72,8 +72,10 @@ func (w *worker) receive(ctx context.Context, conn *pgx.Conn) {
 
 // notified acts on "q" and a queue's name, or "c" and the id of a job that was cancelled.
 func (w *worker) notified(payload string) {
-	if queue, ok := strings.CutPrefix(payload, "q"); ok && w.queues[queue] != nil {
-		w.queues[queue].wake.send()
+	if queue, ok := strings.CutPrefix(payload, "q"); ok {
+		if q := w.loopFor(queue); q != nil {
+			q.wake.send()
+		}
 	}
 	if text, ok := strings.CutPrefix(payload, "c"); ok {
 		id, _ := strconv.ParseInt(text, 10, 64) // no job has id 0

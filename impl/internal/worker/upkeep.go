@@ -18,6 +18,8 @@ const (
 	// snapshotPause is short because a dump that begins after a standby's last report is not yet known.
 	snapshotPause = 500 * time.Millisecond
 	announceEvery = 30 * time.Second
+	// minAnnouncePause lets queues that are added together be announced together.
+	minAnnouncePause = time.Second
 )
 
 // keepAdvancing rescues and promotes, for every queue of the schema.
@@ -70,7 +72,7 @@ func (w *worker) keepReclaiming(ctx context.Context) {
 
 func (w *worker) keepAnnouncing(ctx context.Context) {
 	calls := w.retrier("announce this worker")
-	for sleep(ctx, announceEvery, nil) {
+	for sleep(ctx, minAnnouncePause, nil) && sleep(ctx, announceEvery-minAnnouncePause, w.announceNow) {
 		calls.finish(ctx, w.announce)
 	}
 }
@@ -80,15 +82,20 @@ func (w *worker) announce(ctx context.Context) error {
 	if err := w.declareLimits(ctx); err != nil {
 		return err
 	}
+	select {
+	case <-w.announceNow: // this one has those changes
+	default:
+	}
 	anyKind := []string{}
-	for name, q := range w.queues {
-		if q.handlers[""] != nil {
-			anyKind = append(anyKind, name)
+	for _, q := range w.queues.served() {
+		if q.anyKind != nil {
+			anyKind = append(anyKind, q.queue)
 		}
 	}
+	slices.Sort(anyKind)
 	return w.store.AnnounceWorker(ctx, store.Presence{
 		Name: w.name, AnyKind: anyKind,
-		Queues: slices.AppendSeq([]string{}, maps.Keys(w.queues)), Kinds: slices.AppendSeq([]string{}, maps.Keys(w.byKind)),
+		Queues: w.queues.names(), Kinds: slices.AppendSeq([]string{}, maps.Keys(w.byKind)),
 	})
 }
 

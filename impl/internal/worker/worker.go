@@ -36,6 +36,8 @@ const (
 type Config struct {
 	Concurrency    int
 	Queues         map[string]int
+	QueuePrefixes  map[string]int
+	MoreQueues     *QueueSet
 	Lease          time.Duration
 	PollInterval   time.Duration
 	StopTimeout    time.Duration
@@ -75,6 +77,7 @@ func (s *Steps) Work(ctx context.Context, config Config) error {
 	w.claims = NewSteps(w.own.Store(store.ForClaims), s.telemetry)
 	w.outcomes = NewSteps(w.own.Store(store.ForOutcomes), s.telemetry)
 	defer w.retire(ctx)
+	defer config.MoreQueues.join(w)()
 	if err := w.start(ctx); err != nil {
 		if ctx.Err() != nil {
 			return nil
@@ -93,7 +96,8 @@ type worker struct {
 	steps, claims, outcomes *Steps
 	name                    string
 	byKind                  map[string]*Handler
-	queues                  map[string]*queueLoop
+	handlers                map[string]map[string]*Handler // by queue and kind
+	queues                  queueLoops
 	periodic                []*periodicJob
 	listed                  []string // their names
 	active                  attempts
@@ -101,6 +105,7 @@ type worker struct {
 	claimTurns              chan struct{}
 	dueSoon                 signal // tells upkeep that a job was deferred
 	pollNow, fireNow        signal
+	announceNow             signal
 	listening               atomic.Bool
 	unknown                 throttle
 	resets, refusals        throttle
@@ -116,16 +121,21 @@ func newWorker(config Config) (*worker, error) {
 	if config.MaxConnections < 1 {
 		return nil, job.Errorf(job.ErrInvalid, "MaxConnections must be at least 1, not %d", config.MaxConnections)
 	}
+	if err := checkConcurrency(config.Concurrency); err != nil {
+		return nil, err
+	}
 	if config.Lease < minWorkLease {
 		return nil, job.Errorf(job.ErrInvalid, "the lease must be at least %s, not %s", minWorkLease, config.Lease)
 	}
 	if len(config.Handlers) == 0 && len(config.Periodic) == 0 {
 		return nil, job.Errorf(job.ErrInvalid, "there is no handler and no periodic job")
 	}
-	host, _ := os.Hostname() // only a label
+	config.Queues, config.QueuePrefixes = maps.Clone(config.Queues), maps.Clone(config.QueuePrefixes) // they are read while it runs
+	host, _ := os.Hostname()                                                                          // only a label
 	w := &worker{
 		config: config, logger: config.Logger, name: job.StorableText(fmt.Sprintf("%s:%d:%s", host, os.Getpid(), rand.Text()[:6])),
-		byKind: map[string]*Handler{}, queues: map[string]*queueLoop{},
+		byKind: map[string]*Handler{}, handlers: map[string]map[string]*Handler{},
+		queues: queueLoops{byName: map[string]*queueLoop{}, added: map[string]int{}}, announceNow: newSignal(),
 		reports: newOutbox(reportLinger), confirmations: newOutbox(confirmLinger),
 		claimTurns: make(chan struct{}, claimsAtOnce), dueSoon: newSignal(), pollNow: newSignal(), fireNow: newSignal(),
 		failures: logBudget{burst: attemptLogBurst}, outages: logBudget{burst: callLogBurst},
@@ -135,38 +145,31 @@ func newWorker(config Config) (*worker, error) {
 		job.CheckDuration("the lease", config.Lease), job.CheckDuration("the poll interval", config.PollInterval),
 		job.CheckDuration("the stop timeout", config.StopTimeout), w.addPeriodic(config.Periodic),
 	}
-	for queue := range config.Queues {
-		errs = append(errs, w.addQueue(queue))
-	}
 	for _, h := range config.Handlers {
 		errs = append(errs, w.addHandler(h))
+	}
+	for prefix, concurrency := range config.QueuePrefixes {
+		errs = append(errs, checkQueue(prefix, concurrency))
+	}
+	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(w.handlers)), maps.Keys(config.Queues)) {
+		if w.queues.byName[name] == nil {
+			errs = append(errs, checkQueue(name, w.serve(name).concurrency()))
+		}
 	}
 	return w, errors.Join(errs...)
 }
 
-func (w *worker) addQueue(name string) error {
-	concurrency := cmp.Or(w.config.Queues[name], w.config.Concurrency)
-	if concurrency < 1 || concurrency > maxConcurrency {
-		return job.Errorf(job.ErrInvalid, "the concurrency must be 1 to %d, not %d", maxConcurrency, concurrency)
-	}
-	if w.queues[name] == nil {
-		w.queues[name] = &queueLoop{worker: w, queue: name, concurrency: concurrency, freed: newSignal(), wake: newSignal(), polled: newSignal()}
-	}
-	return job.CheckName("queue", name)
-}
-
 func (w *worker) addHandler(h Handler) error {
-	if err := cmp.Or(h.Err, w.addQueue(h.Queue)); err != nil {
-		return err
+	if h.Err != nil {
+		return h.Err
 	}
-	q := w.queues[h.Queue]
-	if q.handlers[h.Kind] != nil {
+	if w.handlers[h.Queue][h.Kind] != nil {
 		return job.Errorf(job.ErrInvalid, "queue %q has two handlers for kind %q", h.Queue, h.Kind)
 	}
-	if q.handlers == nil {
-		q.handlers = map[string]*Handler{}
+	if w.handlers[h.Queue] == nil {
+		w.handlers[h.Queue] = map[string]*Handler{}
 	}
-	q.handlers[h.Kind] = &h
+	w.handlers[h.Queue][h.Kind] = &h
 	if h.Kind != "" && w.byKind[h.Kind] == nil {
 		w.byKind[h.Kind] = &h
 	}
@@ -200,9 +203,7 @@ func (w *worker) run(ctx context.Context) error {
 	defer stopReporting()
 
 	var claimers, background sync.WaitGroup
-	for _, q := range w.queues {
-		claimers.Go(func() { q.run(claiming, handling) })
-	}
+	w.queues.claimWith(func(q *queueLoop) { claimers.Go(func() { q.run(claiming, handling) }) })
 	for range reporters {
 		background.Go(func() { w.report(reporting, w.reports) })
 	}
@@ -229,6 +230,7 @@ func (w *worker) run(ctx context.Context) error {
 	defer impatient.Stop()
 	giveUp, cancel := context.WithTimeout(reporting, w.config.StopTimeout+stopGrace)
 	defer cancel()
+	w.queues.claimWith(nil)
 	claimers.Wait()
 	left := w.active.awaitNone(giveUp)
 	stopReporting()
@@ -243,12 +245,16 @@ func (w *worker) run(ctx context.Context) error {
 // awaitEmpty returns when ctx ends, or no queue of this worker has a job that is ready or running anywhere.
 func (w *worker) awaitEmpty(ctx context.Context) {
 	const pause = 25 * time.Millisecond
-	queues := slices.Collect(maps.Keys(w.queues))
 	calls := w.retrier("look for an empty queue")
 	for busy := true; busy && sleep(ctx, pause, nil); {
 		w.active.awaitNone(ctx)
 		calls.finish(ctx, func(ctx context.Context) (err error) {
-			busy, err = w.store.IsBusy(ctx, queues)
+			if len(w.config.QueuePrefixes) > 0 { // for those that it has yet to hear of
+				if err := w.poll(ctx); err != nil {
+					return err
+				}
+			}
+			busy, err = w.store.IsBusy(ctx, w.queues.names())
 			return err
 		})
 	}

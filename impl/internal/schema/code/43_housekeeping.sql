@@ -39,9 +39,11 @@ END $$;
 
 CREATE OR REPLACE FUNCTION braid.announce_worker(p_name text, p_queues text[], p_kinds text[], p_any_kind text[]) RETURNS void LANGUAGE sql
 BEGIN ATOMIC
-  INSERT INTO braid.workers (name, queues, kinds, any_kind, started_at, seen_at)
+  INSERT INTO braid.workers AS w (name, queues, kinds, any_kind, started_at, seen_at)
   VALUES (p_name, p_queues, p_kinds, p_any_kind, braid.now(), braid.now())
-  ON CONFLICT (name) DO UPDATE SET seen_at = EXCLUDED.seen_at;
+  ON CONFLICT (name) DO UPDATE SET seen_at = EXCLUDED.seen_at, -- a long list that is the same is not written again
+    queues = CASE w.queues WHEN EXCLUDED.queues THEN w.queues ELSE EXCLUDED.queues END,
+    any_kind = CASE w.any_kind WHEN EXCLUDED.any_kind THEN w.any_kind ELSE EXCLUDED.any_kind END;
 END;
 
 CREATE OR REPLACE FUNCTION braid.retire_worker(p_name text) RETURNS void LANGUAGE sql
