@@ -60,6 +60,9 @@ func (braidQueue) producer(ctx context.Context, url string, s shape) (producer, 
 		return nil, err
 	}
 	client, err := impl.New(pool, impl.WithLogger(warnings))
+	if err == nil && s.used {
+		err = addIdleQueues(ctx, url, int64(s.queues-1))
+	}
 	if err == nil && s.width > 0 {
 		err = client.UpdateQueue(ctx, queue, func(settings *impl.QueueSettings) {
 			settings.Width, settings.Strict = s.width, s.strict

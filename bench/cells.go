@@ -204,8 +204,9 @@ func capacityGroups() []group {
 			on("latency", "", latencyLoad{shape: usual, how: viaTx}, "river"),
 		)},
 		{"queues", "Commit to handler at 50 jobs/s, each in any of one worker's queues", []metric{commitP50, commitP99}, slices.Concat(
-			on("queues-10", "10 queues", latencyLoad{shape: shape{queues: 10}, how: viaTx}, "braid"),
-			on("queues-2000", "2,000 queues", latencyLoad{shape: shape{queues: 2000}, how: viaTx}, "braid"),
+			on("queues-10", "10 queues", latencyLoad{shape: shape{queues: 10, used: true}, how: viaTx}, "braid"),
+			on("queues-2000", "2,000 queues", latencyLoad{shape: shape{queues: 2000, used: true}, how: viaTx}, "braid"),
+			on("queues-new", "2,000 queues that are new", latencyLoad{shape: shape{queues: 2000}, how: viaTx}, "braid"),
 		)},
 		{"inspection", "Inspecting a queue", []metric{overviewMS, jobPageMS, whyMS}, slices.Concat(
 			on("inspect-10k", "10,000 waiting", inspectLoad{10_000}, "braid"),

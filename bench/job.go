@@ -40,18 +40,19 @@ type shape struct {
 	traced     bool // each job has its own request id in its metadata
 	unique     bool // by its arguments, until it has ended
 	strict     bool
+	used       bool // each of its queues has run a job before
 	stuck      bool // every job has the key that never finishes
 	delayed    bool // its database has a commit_delay
 	urgent     bool // the run measures latency
 	timeout    time.Duration
 }
 
-// queueName numbers the queues. The first is the one that every other workload uses.
+// queueName numbers the queues. The first is the one that every other workload uses, and the rest are addIdleQueues's.
 func queueName(i int) string {
 	if i == 0 {
 		return queue
 	}
-	return queue + "-" + strconv.Itoa(i)
+	return "idle-" + strconv.Itoa(i-1)
 }
 
 // task pads each job differently, so that no system gains by compressing a batch.
