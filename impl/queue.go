@@ -28,6 +28,19 @@ type QueueSettings struct {
 	Aging time.Duration `json:"aging_ns"`
 	// KeepDead is how long dead jobs are kept, or 0 for ever.
 	KeepDead time.Duration `json:"keep_dead_ns"`
+
+	// MaxRunning is the most jobs that run at once, in all processes together: up to a million, or 0 for
+	// no limit. A job counts from its claim until its attempt ends. Lowering the limit stops no job.
+	MaxRunning int `json:"max_running"`
+	// MaxRunningPerKey is the same for each key. A full key delays no other, and jobs with no key have no such limit.
+	MaxRunningPerKey int `json:"max_running_per_key"`
+	// KeyRateLimit is the most jobs of one key claimed in a second, or 0 for no limit.
+	KeyRateLimit float64 `json:"key_rate_limit"`
+	// KeyRateBurst is how many jobs of one key may start at once after a lull. The default is a tenth of a second's worth.
+	KeyRateBurst int `json:"key_rate_burst"`
+	// Fair makes the keys of each priority take turns, however many jobs each has. Jobs with no key count as one key.
+	// A strict queue cannot be fair, or have MaxRunningPerKey or KeyRateLimit.
+	Fair bool `json:"fair"`
 }
 
 // Queue returns a queue's settings: the defaults, if it has never been set. See [Client.UpdateQueue].

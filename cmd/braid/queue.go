@@ -84,6 +84,18 @@ func mode(s impl.QueueSettings) string {
 	if s.RateLimit > 0 {
 		words = append(words, fmt.Sprintf("%g/s", s.RateLimit))
 	}
+	if s.Fair {
+		words = append(words, "fair")
+	}
+	if s.MaxRunning > 0 {
+		words = append(words, fmt.Sprintf("%d at once", s.MaxRunning))
+	}
+	if s.MaxRunningPerKey > 0 {
+		words = append(words, fmt.Sprintf("%d a key", s.MaxRunningPerKey))
+	}
+	if s.KeyRateLimit > 0 {
+		words = append(words, fmt.Sprintf("%g/s a key", s.KeyRateLimit))
+	}
 	return orDash(strings.Join(words, ", "))
 }
 

@@ -18,7 +18,8 @@ func newQueueSetCommand(a *app) *cobra.Command {
 workers follow by themselves. A queue that does not exist is created.`,
 		Example: `  braid queue set ledger --strict --width 8
   braid queue set ledger --strict=false
-  braid queue set mail --rate-limit 50`,
+  braid queue set mail --rate-limit 50
+  braid queue set reports --fair --max-running 40 --max-running-per-key 4`,
 		Args:              takes(1, 1),
 		ValidArgsFunction: a.completeQueues(1),
 	}
@@ -28,6 +29,11 @@ workers follow by themselves. A queue that does not exist is created.`,
 	flags.BoolVar(&given.MoveOn, "move-on", false, "in a strict queue, free a dead job's key")
 	flags.Float64Var(&given.RateLimit, "rate-limit", 0, "most jobs claimed in a second, or 0 for no limit")
 	flags.IntVar(&given.RateBurst, "rate-burst", 0, "most jobs that start at once after a lull, or 0 for a tenth of a second's worth")
+	flags.IntVar(&given.MaxRunning, "max-running", 0, "most jobs running at once in all processes, or 0 for no limit")
+	flags.IntVar(&given.MaxRunningPerKey, "max-running-per-key", 0, "most jobs of one key running at once, or 0 for no limit")
+	flags.Float64Var(&given.KeyRateLimit, "key-rate-limit", 0, "most jobs of one key claimed in a second, or 0 for no limit")
+	flags.IntVar(&given.KeyRateBurst, "key-rate-burst", 0, "most jobs of one key that start at once after a lull, or 0 for a tenth of a second's worth")
+	flags.BoolVar(&given.Fair, "fair", false, "let keys take turns, however many jobs each has")
 	flags.DurationVar(&given.Aging, "aging", 0, "the wait that raises a lane's priority by one level")
 	flags.DurationVar(&given.KeepDead, "keep-dead", 0, "how long dead jobs are kept, or 0 for ever")
 	cmd.RunE = a.connected(func(ctx context.Context, client *impl.Client, args []string) error {
@@ -37,6 +43,11 @@ workers follow by themselves. A queue that does not exist is created.`,
 			setIf(flags.Changed("move-on"), &s.MoveOn, given.MoveOn)
 			setIf(flags.Changed("rate-limit"), &s.RateLimit, given.RateLimit)
 			setIf(flags.Changed("rate-burst"), &s.RateBurst, given.RateBurst)
+			setIf(flags.Changed("max-running"), &s.MaxRunning, given.MaxRunning)
+			setIf(flags.Changed("max-running-per-key"), &s.MaxRunningPerKey, given.MaxRunningPerKey)
+			setIf(flags.Changed("key-rate-limit"), &s.KeyRateLimit, given.KeyRateLimit)
+			setIf(flags.Changed("key-rate-burst"), &s.KeyRateBurst, given.KeyRateBurst)
+			setIf(flags.Changed("fair"), &s.Fair, given.Fair)
 			setIf(flags.Changed("aging"), &s.Aging, given.Aging)
 			setIf(flags.Changed("keep-dead"), &s.KeepDead, given.KeepDead)
 		})
@@ -92,6 +103,19 @@ func (p *page) settings(queue string, s impl.QueueSettings) {
 	if s.RateBurst > 0 {
 		p.row("rate-burst", s.RateBurst)
 	}
+	if s.MaxRunning > 0 {
+		p.row("max-running", s.MaxRunning)
+	}
+	if s.MaxRunningPerKey > 0 {
+		p.row("max-running-per-key", s.MaxRunningPerKey)
+	}
+	if s.KeyRateLimit > 0 {
+		p.row("key-rate-limit", fmt.Sprintf("%g a second", s.KeyRateLimit))
+	}
+	if s.KeyRateBurst > 0 {
+		p.row("key-rate-burst", s.KeyRateBurst)
+	}
+	p.row("fair", s.Fair)
 	p.row("aging", s.Aging)
 	p.row("keep-dead", keepDead)
 }

@@ -25,10 +25,11 @@ type Receipt struct {
 	Token   int64
 	Slot    int
 	Strict  bool
+	Limited bool // the queue limits its running jobs
 }
 
-// HoldsKey reports whether the key's next job waits for this one.
-func (l Lease) HoldsKey() bool { return l.Strict && l.Key != "" }
+// IsAwaited reports whether another job may be waiting for this one's key, or for its place under a limit.
+func (l Lease) IsAwaited() bool { return l.Limited || l.Strict && l.Key != "" }
 
 func (l Lease) Check() error {
 	if l.Receipt == nil {

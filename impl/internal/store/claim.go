@@ -38,7 +38,7 @@ func (s *Store) Claim(ctx context.Context, r ClaimRequest) (packs []ClaimedPack,
 	again = NoHint
 	var rows []*claimRow
 	err = s.step(ctx, `SELECT again_us, lane, slot, receipt_seq, pack_seq, first_seq, last_seq, skipped, first_id, job_ids, priority, shard,
-		args, arg_ends, keys, key_ends, options, holds_keys, waited_us FROM braid.claim($1, $2, $3::pg_catalog.text::interval, $4, $5)`,
+		args, arg_ends, keys, key_ends, options, holds_keys, waited_us, limited FROM braid.claim($1, $2, $3::pg_catalog.text::interval, $4, $5)`,
 		[]any{r.Queue, r.Max, Interval(r.Lease), job.StorableText(r.Worker), token},
 		func(row scanner) error {
 			p := &claimRow{}
@@ -77,7 +77,7 @@ type claimRow struct {
 	args, keys                                   []byte
 	argEnds, keyEnds                             []int32
 	options                                      []claimedOptions
-	holdsKeys                                    pgtype.Bool
+	holdsKeys, limited                           pgtype.Bool
 }
 
 // claimedOptions are a job's options, with what a worker needs of its past.
@@ -90,12 +90,12 @@ type claimedOptions struct {
 
 func (p *claimRow) scan(row scanner) error {
 	return row.Scan(&p.againUS, &p.lane, &p.slot, &p.receiptSeq, &p.packSeq, &p.firstSeq, &p.lastSeq, &p.skipped, &p.firstID, &p.ids,
-		&p.priority, &p.shard, &p.args, &p.argEnds, &p.keys, &p.keyEnds, &p.options, &p.holdsKeys, &p.waitedUS)
+		&p.priority, &p.shard, &p.args, &p.argEnds, &p.keys, &p.keyEnds, &p.options, &p.holdsKeys, &p.waitedUS, &p.limited)
 }
 
 func (p *claimRow) jobs(queue string, token int64) []job.Claimed {
 	const priorityBits = 7 << 6 // zero in a release lane
-	receipt := &job.Receipt{Queue: queue, LastSeq: int64(p.receiptSeq), Token: token, Slot: int(p.slot), Strict: p.holdsKeys.Bool}
+	receipt := &job.Receipt{Queue: queue, LastSeq: int64(p.receiptSeq), Token: token, Slot: int(p.slot), Strict: p.holdsKeys.Bool, Limited: p.limited.Bool}
 	jobs := make([]job.Claimed, 0, p.lastSeq-p.firstSeq+1)
 	for seq := int64(p.firstSeq); seq <= int64(p.lastSeq); seq++ {
 		if _, skipped := slices.BinarySearch(p.skipped, seq); skipped {

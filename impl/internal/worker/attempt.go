@@ -125,9 +125,9 @@ func (a *attempt) finish(err error) {
 	if err != nil {
 		a.fail(err)
 	}
-	// A job that holds its key keeps its room until it is reported: a claim made any sooner
-	// would only park the key's next job.
-	keepsRoom := a.job.Lease.HoldsKey() && box == w.reports
+	// A job that others wait for keeps its room until it is reported: a claim made any sooner
+	// would only park its key's next job, or find the limit reached.
+	keepsRoom := a.job.Lease.IsAwaited() && box == w.reports
 	a.keepsRoom = keepsRoom
 	if w.active.submit(a, box.attempts) && !keepsRoom {
 		a.leave()
@@ -137,7 +137,7 @@ func (a *attempt) finish(err error) {
 // leave gives back the attempt's room.
 func (a *attempt) leave() {
 	a.loop.free()
-	if a.job.Lease.HoldsKey() {
-		a.loop.wake.send() // the key's next job may be ready now
+	if a.job.Lease.IsAwaited() {
+		a.loop.wake.send() // a job that waited for it may be ready now
 	}
 }

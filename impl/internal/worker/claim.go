@@ -143,7 +143,7 @@ func (q *queueLoop) start(ctx context.Context, packs []store.ClaimedPack) {
 			claimed[len(claimed)-1].init(detached, q, &p.Jobs[i])
 		}
 	}
-	q.holdsKeys.Store(claimed[0].job.Lease.HoldsKey())
+	q.holdsKeys.Store(claimed[0].job.Lease.IsAwaited())
 	suspected := w.active.add(claimed)
 	if ctx.Err() != nil {
 		w.active.cancelAll(errStopping)

@@ -13,6 +13,10 @@ RETURN ('x' || encode(sha256(convert_to(p_queue, 'UTF8')), 'hex'))::bit(54)::big
 CREATE OR REPLACE FUNCTION braid.lane_id(p_queue text, p_priority integer, p_shard integer) RETURNS bigint LANGUAGE sql STABLE
 RETURN braid.queue_id(p_queue) + p_priority * 64 + p_shard;
 
+-- Where a job that is claimed from the middle of its lane runs. Nothing waits there.
+CREATE OR REPLACE FUNCTION braid.pull_lane(p_queue_id bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
+RETURN p_queue_id + 1;
+
 CREATE OR REPLACE FUNCTION braid.lane_queue(p_lane bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
 RETURN p_lane & -512;
 

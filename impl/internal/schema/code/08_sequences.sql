@@ -36,6 +36,7 @@ BEGIN
     FROM (SELECT sequence, max(stored) AS stored
           FROM (SELECT sequence, stored FROM braid.sequence_marks
                 UNION ALL SELECT 'braid.stamps', max(stamp) FROM braid.bookmarks
+                UNION ALL SELECT 'braid.stamps', max(turn) FROM braid.group_books
                 UNION ALL SELECT 'braid.stamps', (max(stamp) + 99) / 100 FROM braid.blocked_jobs) m
           GROUP BY sequence) m
     WHERE m.stored > coalesce(pg_sequence_last_value(m.sequence), 0);

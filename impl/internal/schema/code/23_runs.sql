@@ -44,7 +44,8 @@ DECLARE
 BEGIN
   FOR r IN SELECT * FROM braid.ranges g WHERE g.lane = p_lane AND g.last_seq > v_cursor ORDER BY g.last_seq LOOP
     v_first := greatest(r.first_seq, v_cursor + 1);
-    v_last := coalesce((SELECT min(e.lane_seq) - 1 FROM braid.open_entries(p_lane, v_first, r.last_seq) e), r.last_seq);
+    v_last := CASE WHEN (SELECT e.ended FROM braid.ended_between(r.slot, p_lane, v_first, r.last_seq) e) > r.last_seq - v_first THEN r.last_seq
+                   ELSE coalesce((SELECT min(e.lane_seq) - 1 FROM braid.open_entries(p_lane, v_first, r.last_seq) e), r.last_seq) END;
     IF v_last >= v_first THEN
       INSERT INTO braid.receipts (lane, first_seq, last_seq, claimed_at, expires_at, size, slot, has_ties)
       VALUES (p_lane, v_first, v_last, v_now, v_now, v_last - v_first + 1, r.slot, false);
@@ -54,8 +55,9 @@ BEGIN
 END $$;
 
 -- The settings that decide what a claim may take, and under which lock.
-CREATE OR REPLACE FUNCTION braid.claim_mode(m braid.queue_meta) RETURNS boolean[] LANGUAGE sql IMMUTABLE
-RETURN ARRAY[m.paused IS TRUE, m.strict IS TRUE, m.rate_limit IS NOT NULL, m.move_on IS TRUE];
+CREATE OR REPLACE FUNCTION braid.claim_mode(m braid.queue_meta) RETURNS double precision[] LANGUAGE sql IMMUTABLE
+RETURN ARRAY[(m.paused IS TRUE)::integer, (m.strict IS TRUE)::integer, (m.rate_limit IS NOT NULL)::integer, (m.move_on IS TRUE)::integer,
+             (m.fair IS TRUE)::integer, m.max_running, m.max_running_per_key, m.key_rate_limit, m.key_rate_burst];
 
 -- The row type of a run. Of its size entries the worker does not get passed, of which packed were parked as whole packs.
 -- some_ended says that entries past the lane's cursor have ended. stop says why the run is no longer: the lane is
@@ -70,14 +72,14 @@ FROM braid.ranges r WHERE false;
 -- Locks: the caller holds the lane's claim lock.
 -- Why:   its one snapshot is taken after that lock; an older one would hand out the last claimer's entries again.
 --        The settings are read in it too, so that a setting binds every job that was enqueued after it.
-CREATE OR REPLACE FUNCTION braid.next_run(p_lane bigint, p_mode boolean[], p_want integer, p_max_bytes integer) RETURNS braid.run
+CREATE OR REPLACE FUNCTION braid.next_run(p_lane bigint, p_mode double precision[], p_want integer, p_max_bytes integer) RETURNS braid.run
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   run       braid.run;
   r         braid.ranges;
   v_ranges  braid.ranges[]; -- appending to a field of run would copy it each time
   v_cursor  bigint;
-  v_mode    boolean[];
+  v_mode    double precision[];
   v_shards  boolean;
   v_width   smallint;
   v_barrier bigint;
@@ -89,7 +91,7 @@ BEGIN
          (SELECT braid.claim_mode(m) FROM braid.queue_meta m WHERE m.queue = c.queue)
   INTO v_cursor, run.size, run.passed, run.packed, run.bytes, run.has_unique, run.some_ended, v_shards, v_mode
   FROM braid.lane_cursors c WHERE c.lane = p_lane;
-  IF coalesce(v_mode, '{f,f,f,f}') <> p_mode THEN
+  IF coalesce(v_mode, braid.claim_mode(NULL)) <> p_mode THEN
     run.stop := 'changed';
     RETURN run;
   END IF;

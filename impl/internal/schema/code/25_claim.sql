@@ -42,12 +42,21 @@ BEGIN
     is_open := false;
     RETURN;
   END IF;
-  v_exclusive := meta."strict" IS TRUE OR meta.rate_limit IS NOT NULL
+  v_exclusive := meta."strict" IS TRUE OR meta.rate_limit IS NOT NULL OR meta.max_running IS NOT NULL OR braid.goes_by_key(meta)
                  OR EXISTS (SELECT FROM braid.key_book(p_queue_id) b WHERE b.held > 0);
   PERFORM braid.enter_gate(),
           CASE WHEN v_exclusive THEN braid.lock_queue(p_queue_id)
                ELSE pg_advisory_xact_lock_shared(braid.queue_lock_key(p_queue_id)) END;
-  again_us := CASE WHEN NOT braid.try_place_lock(p_queue_id) THEN 2000 WHEN braid.place(p_queue_id, greatest(p_max, 256)) THEN 0 END;
+  -- A claim by key may need a job that is behind all the others.
+  again_us := CASE WHEN NOT braid.try_place_lock(p_queue_id) THEN 2000
+                   WHEN braid.place(p_queue_id, greatest(p_max, CASE WHEN braid.goes_by_key(meta) THEN 2000 ELSE 256 END)) THEN 0 END;
+  -- It goes on only with the place lock: it then misses no key's job, and none gets a place after this read of the settings.
+  IF braid.goes_by_key(meta) THEN
+    IF again_us = 2000 OR NOT EXISTS (SELECT FROM braid.queue_meta m WHERE m.queue = p_queue AND braid.claim_mode(m) = braid.claim_mode(meta)) THEN
+      SELECT false, coalesce(again_us, 0) INTO is_open, again_us;
+      RETURN;
+    END IF;
+  END IF;
 
   is_open := true;
   IF meta."strict" THEN
@@ -70,7 +79,7 @@ END $$;
 CREATE OR REPLACE VIEW braid.claimed_pack AS
 SELECT NULL::bigint AS again_us, r.lane, r.slot, r.last_seq AS receipt_seq, r.first_seq AS pack_seq, r.first_seq, r.last_seq,
        NULL::bigint[] AS skipped, p.id AS first_id, p.job_ids, p.priority, p.shard, p.args, p.arg_ends, p.keys, p.key_ends, p.options,
-       false AS holds_keys, NULL::bigint AS waited_us
+       false AS holds_keys, NULL::bigint AS waited_us, false AS limited
 FROM braid.ranges r, braid.packs p WHERE false;
 
 -- Claims up to p_max jobs of a queue.
@@ -95,9 +104,26 @@ DECLARE
   v_turns    bigint[]; -- null in the first round
   v_turn_end integer;
   v_last     braid.claimed_pack;
+  v_asked    integer := p_max;
+  v_running  integer;
+  v_keys     bytea[];
+  v_pack     braid.claimed_pack;
 BEGIN
   IF v_meta.rate_limit IS NOT NULL THEN
     p_max := least(p_max, floor(braid.rate_tokens(v_meta, v_now)));
+  END IF;
+  IF braid.limits_running(v_meta) AND v_queue.is_open THEN
+    SELECT * INTO v_running, v_keys FROM braid.take_count(v_meta, v_queue_id);
+    p_max := least(p_max, v_meta.max_running - v_running);
+  END IF;
+  IF braid.goes_by_key(v_meta) AND v_queue.is_open THEN
+    FOR v_pack IN SELECT * FROM braid.claim_by_key(v_meta, v_queue_id, p_max, v_keys, v_now, p_lease, p_worker, p_token) LOOP
+      v_last.again_us := v_pack.again_us;
+      EXIT WHEN v_pack.again_us IS NOT NULL;
+      v_taken := v_taken + v_pack.last_seq - v_pack.first_seq + 1 - cardinality(v_pack.skipped);
+      RETURN NEXT v_pack;
+    END LOOP;
+    p_max := 0; -- none is left for the lanes' own order
   END IF;
 
   <<rounds>>
@@ -125,7 +151,7 @@ BEGIN
           SELECT NULL::bigint, v_lane, v_run.slot, v_run.last_seq, r.first_seq, greatest(r.first_seq, v_run.first_seq),
                  least(r.last_seq, v_run.last_seq),
                  CASE WHEN v_run.passed > 0 THEN braid.ended_places(v_run.slot, v_lane, r.first_seq, r.last_seq) END,
-                 p.*, v_meta."strict" IS TRUE, (date_part('epoch', v_now - r.published_at) * 1e6)::bigint
+                 p.*, v_meta."strict" IS TRUE, (date_part('epoch', v_now - r.published_at) * 1e6)::bigint, v_meta.max_running IS NOT NULL
           FROM unnest(v_run.ranges) r,
                LATERAL (SELECT coalesce(p.job_id, p.id), p.job_ids, p.priority, p.shard, p.args, p.arg_ends, p.keys, p.key_ends, braid.pack_options(p)
                         FROM braid.packs p WHERE p.slot = v_run.slot AND p.id = r.pack OFFSET 0) p;
@@ -155,6 +181,9 @@ BEGIN
     END IF;
   END LOOP;
 
+  IF (braid.limits_running(v_meta) OR v_meta.key_rate_limit IS NOT NULL) AND v_queue.is_open AND v_taken < v_asked THEN
+    v_last.again_us := least(v_last.again_us, braid.limit_hint_us(v_meta, v_queue_id));
+  END IF;
   v_last.again_us := coalesce(CASE WHEN v_meta.rate_limit IS NOT NULL AND v_queue.is_open THEN braid.spend_tokens(v_meta, v_now, v_taken) END,
                               least(v_last.again_us, v_queue.again_us));
   IF v_last.again_us IS NOT NULL THEN
