@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -61,9 +62,12 @@ func (braidQueue) producer(ctx context.Context, url string, s shape) (producer, 
 	}
 	client, err := impl.New(pool, impl.WithLogger(warnings))
 	if err == nil && s.width > 0 {
+		var lacking error
 		err = client.UpdateQueue(ctx, queue, func(settings *impl.QueueSettings) {
 			settings.Width, settings.Strict = s.width, s.strict
+			lacking = applySettings(settings, s.settings)
 		})
+		err = cmp.Or(err, lacking)
 	}
 	if err != nil {
 		pool.Close()
@@ -135,6 +139,7 @@ func workBraid(stop context.Context, pool *pgxpool.Pool, spec workerSpec, tally 
 			}
 		}
 		tally.add(job.Args.N)
+		time.Sleep(spec.HandlerTime)
 		return nil
 	}
 	var handlers []impl.Handler

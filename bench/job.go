@@ -35,9 +35,12 @@ type shape struct {
 	padBytes   int
 	priorities int
 	keys       int64
-	allKinds   bool // jobs take the kinds in turn
-	traced     bool // each job has its own request id in its metadata
-	unique     bool // by its arguments, until it has ended
+	dealing    dealing
+	onlyKey    string // of every job
+	settings   string // more of the queue's, as JSON
+	allKinds   bool   // jobs take the kinds in turn
+	traced     bool   // each job has its own request id in its metadata
+	unique     bool   // by its arguments, until it has ended
 	strict     bool
 	stuck      bool // every job has the key that never finishes
 	delayed    bool // its database has a commit_delay
@@ -82,8 +85,10 @@ func (s shape) key(n int64) string {
 	switch {
 	case s.stuck:
 		return stuckKey
+	case s.onlyKey != "":
+		return s.onlyKey
 	case s.keys > 0:
-		return "account-" + strconv.FormatInt(n%s.keys, 10)
+		return "account-" + strconv.FormatInt(s.dealing.keyNumber(n, s.keys), 10)
 	}
 	return ""
 }

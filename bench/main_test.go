@@ -45,7 +45,8 @@ func trial(t *testing.T, against string, systems []string, workloads ...string) 
 func TestEachKindOfLoadRuns(t *testing.T) {
 	saved := trial(t, "", []string{"braid", "river", "insert", "copy"},
 		"business-slow", "unlike", "unique", "retried", "complete-tx", "wake", "worked-long", "beside-load",
-		"bulk-8", "slow-tx-8", "drain", "drain-10m", "strict-stuck", "together", "resize", "latency-sql", "inspect-10k")
+		"bulk-8", "slow-tx-8", "drain", "drain-10m", "strict-stuck", "together", "resize", "latency-sql", "inspect-10k",
+		"fair-random", "small-tenant")
 	if table := targetTable(saved); strings.Contains(table, "| met ") {
 		t.Errorf("a trial met a target:\n%s", table)
 	}

@@ -36,6 +36,8 @@ const (
 	commitP99   metric = "p99 ms from commit"
 	callP50     metric = "p50 ms from call"
 	callP99     metric = "p99 ms from call"
+	worstSmall  metric = "worst ms from commit"
+	firstSmall  metric = "ms from the first worker's start"
 	overviewMS  metric = "overview ms"
 	jobPageMS   metric = "page of jobs ms"
 	whyMS       metric = "why ms"

@@ -29,9 +29,10 @@ type workerSpec struct {
 	Concurrency int
 	BindsPeers  bool // otherwise a peer has the concurrency that suits it
 	Ending      ending
-	OrderedKeys int64  // check that each of this many keys runs in order
-	Timed       bool   // report when each job ran
-	ProfileDir  string // where to write a CPU profile
+	HandlerTime time.Duration // for Braid alone
+	OrderedKeys int64         // check that each of this many keys runs in order
+	Timed       bool          // report when each job ran
+	ProfileDir  string        // where to write a CPU profile
 }
 
 // An ending is how a handler ends its job.

@@ -77,6 +77,9 @@ func (d *doctor) checkServed(was, q store.QueueInfo) {
 
 // checkBalance finds the lanes that keys overload. Jobs with no key go to one shard a call, so their skew means nothing.
 func (d *doctor) checkBalance(ctx context.Context, was, q store.QueueInfo) error {
+	if q.Settings.ByKey() { // its claims take from all shards as one
+		return nil
+	}
 	width := int64(q.Settings.Width)
 	arrivals := func(l store.Lane) int64 { return l.NextSeq - laneBefore(was, l).NextSeq }
 	var lags, arrived [job.LowestPriority + 1]int64

@@ -42,6 +42,7 @@ func (e *explainer) explain() {
 	case job.StateReady:
 		e.unserved()
 		e.behindKey()
+		e.underLimits()
 		e.inLane()
 	case job.StateBlocked:
 		e.behindKey()
@@ -116,12 +117,15 @@ func (e *explainer) behindKey() {
 }
 
 func (e *explainer) inLane() {
-	if e.HeldWidth != 0 {
+	if e.HeldWidth != 0 && !e.Limits.ByKey {
 		e.add("width_change", fmt.Sprintf("Its lane is held by a change of width: older jobs, routed by another width than %d, "+
 			"are unclaimed on a shard that may have the same keys.", e.HeldWidth),
 			fmt.Sprintf("The hold ends by itself once they are claimed. Watch them drain: `braid shards %s`.", shellWord(e.job.Queue)))
 	} else if e.Starved {
 		e.add("starved_shard", "Its lane is starved: claims pass it over for younger jobs of other lanes.", "Find what holds the lane: `braid doctor`.")
+	}
+	if e.Limits.Fair {
+		e.Ahead = e.Limits.AheadOfKey // which surely go first, as the rest of its lane need not
 	}
 	// A limit with no token left binds now; one that needs over a second for the jobs ahead will.
 	if wait := float64(e.Ahead) / e.RateLimit; e.RateLimit > 0 && (e.Tokens < 1 || wait > 1) {
@@ -129,6 +133,10 @@ func (e *explainer) inLane() {
 		e.add("rate_limited", fmt.Sprintf("Queue %q is limited to %g jobs a second, at which its turn is about %s away or more.",
 			e.job.Queue, e.RateLimit, roughly(time.Duration(min(wait, job.MaxDuration.Seconds())*float64(time.Second)))),
 			fmt.Sprintf("To raise the limit: `braid queue set %s --rate-limit N`.", shellWord(e.job.Queue)))
+	}
+	if e.Limits.Fair {
+		e.awaitingTurn()
+		return
 	}
 	lane := fmt.Sprintf("its lane (shard %d, priority %d)", e.job.Shard, e.job.Priority)
 	if e.Released {

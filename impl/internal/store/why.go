@@ -9,26 +9,41 @@ import (
 
 // JobFacts is what braid.why found out.
 type JobFacts struct {
-	Now          time.Time `json:"now"`
-	Paused       bool      `json:"paused"`
-	RateLimit    float64   `json:"rate_limit"`
-	Tokens       float64   `json:"tokens"`
-	Workers      int       `json:"workers"`
-	QueueWorkers int       `json:"queue_workers"`
-	KindWorkers  int       `json:"kind_workers"`
-	Holder       int64     `json:"holder"`
-	HolderState  job.State `json:"holder_state"`
-	HasFollowers bool      `json:"has_followers"`
-	Fault        string    `json:"fault"`
-	Ahead        int64     `json:"ahead"`
-	Released     bool      `json:"released"`
-	OtherLanes   int       `json:"other_lanes"`
-	Starved      bool      `json:"starved"`
-	HeldWidth    int       `json:"held_width"`
-	Worker       string    `json:"worker"`
-	ClaimedAt    time.Time `json:"claimed_at"`
-	ExpiresAt    time.Time `json:"expires_at"`
-	Answered     bool      `json:"answered"`
+	Now          time.Time  `json:"now"`
+	Paused       bool       `json:"paused"`
+	RateLimit    float64    `json:"rate_limit"`
+	Tokens       float64    `json:"tokens"`
+	Workers      int        `json:"workers"`
+	QueueWorkers int        `json:"queue_workers"`
+	KindWorkers  int        `json:"kind_workers"`
+	Holder       int64      `json:"holder"`
+	HolderState  job.State  `json:"holder_state"`
+	HasFollowers bool       `json:"has_followers"`
+	Fault        string     `json:"fault"`
+	Ahead        int64      `json:"ahead"`
+	Released     bool       `json:"released"`
+	OtherLanes   int        `json:"other_lanes"`
+	Starved      bool       `json:"starved"`
+	HeldWidth    int        `json:"held_width"`
+	Worker       string     `json:"worker"`
+	ClaimedAt    time.Time  `json:"claimed_at"`
+	ExpiresAt    time.Time  `json:"expires_at"`
+	Answered     bool       `json:"answered"`
+	Limits       LimitFacts `json:"limits"`
+}
+
+// LimitFacts is what braid.limit_facts found out about a ready job.
+type LimitFacts struct {
+	ByKey            bool    `json:"by_key"`
+	Fair             bool    `json:"fair"`
+	Running          int64   `json:"running"`
+	MaxRunning       int64   `json:"max_running"`
+	KeyRunning       int64   `json:"key_running"`
+	MaxRunningPerKey int64   `json:"max_running_per_key"`
+	KeyTokens        float64 `json:"key_tokens"`
+	KeyRateLimit     float64 `json:"key_rate_limit"`
+	OtherKeys        int64   `json:"other_keys"`
+	AheadOfKey       int64   `json:"ahead_of_key"`
 }
 
 func (s *Store) Why(ctx context.Context, id int64) (info job.Info, facts JobFacts, err error) {

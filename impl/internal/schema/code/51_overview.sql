@@ -38,6 +38,7 @@ END $$;
 
 -- The lanes that claims are passing over: one with a much younger head was claimed long after they
 -- last were. A lane of low priority is given the time that it needs to age.
+-- Claims by key pass over a full key's jobs on purpose.
 -- Checks: NoStarvation.
 CREATE OR REPLACE FUNCTION braid.starved_lanes(p_queue text) RETURNS SETOF bigint LANGUAGE sql STABLE
 BEGIN ATOMIC
@@ -52,7 +53,8 @@ BEGIN ATOMIC
        LATERAL (SELECT interval '30 seconds' + (braid.lane_priority(h.lane) - 1) * s.aging_us * interval '1 microsecond' AS aged,
                        greatest(h.published_at, (SELECT t.claimed_at FROM turns t WHERE t.lane = h.lane)) AS since
                 FROM braid.queue_settings(p_queue) s OFFSET 0) w
-  WHERE h.queue = p_queue AND braid.lane_priority(h.lane) > 0 AND EXISTS (
+  WHERE NOT EXISTS (SELECT FROM braid.queue_meta m WHERE m.queue = p_queue AND braid.goes_by_key(m))
+    AND h.queue = p_queue AND braid.lane_priority(h.lane) > 0 AND EXISTS (
     SELECT FROM turns t
     WHERE t.token IS NOT NULL AND least(t.claimed_at - w.since, t.published_at - h.published_at)
           > CASE WHEN braid.lane_priority(t.lane) < braid.lane_priority(h.lane) THEN w.aged ELSE '30 seconds' END);
@@ -73,6 +75,12 @@ BEGIN
            SELECT e.published_seq + 1 - h.head_seq FROM braid.lane_heads h, braid.lane_ends e
            WHERE h.lane = v_queue_id AND e.lane = v_queue_id), 0)
   INTO v_lanes, v_ready FROM braid.queue_lanes(p_queue) l;
+  -- A job that was pulled leaves its place in the lag.
+  IF braid.pull_lane(v_queue_id) = ANY (v_used) THEN
+    v_ready := v_ready - (SELECT count(*) FROM (
+      SELECT FROM braid.lane_heads h, LATERAL (SELECT FROM braid.outcomes o WHERE o.lane = h.lane AND o.lane_seq > h.head_seq OFFSET 0) o
+      WHERE h.lane BETWEEN v_queue_id AND v_queue_id + 511 LIMIT p_cap) ended);
+  END IF;
 
   RETURN jsonb_build_object(
     'name', p_queue, 'lanes', v_lanes,

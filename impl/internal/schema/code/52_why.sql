@@ -67,7 +67,7 @@ BEGIN
   INTO facts FROM braid.live_workers w;
 
   IF f.state = 'ready' THEN
-    facts := facts || braid.place_facts(f);
+    facts := facts || braid.place_facts(f) || braid.limit_facts(v_meta, f, v_now);
   ELSIF f.state = 'blocked' THEN
     facts := facts || jsonb_build_object('ahead', (
       SELECT least(coalesce(sum(b.size), 0) + p_id - f.pack, 10000) FROM braid.blocked_jobs me, LATERAL (
