@@ -30,6 +30,19 @@ func TestShardsShowsLagAndSetsTheWidth(t *testing.T) {
 	}
 }
 
+func TestQueueSetLimitsAndFairness(t *testing.T) {
+	t.Parallel()
+	c := newCLI(t)
+	c.ok("queue", "set", "q", "--fair", "--max-running", "40", "--max-running-per-key", "4", "--key-rate-limit", "2.5", "--key-rate-burst", "7")
+	contains(t, c.ok("queue", "list"), "fair, 40 at once, 4 a key, 2.5/s a key")
+	contains(t, c.ok("queue", "show", "q"), "max-running 40", "max-running-per-key 4", "key-rate-limit 2.5 a second", "key-rate-burst 7", "fair true")
+	c.run("queue", "set", "q", "--max-running", "-1").expect(t, exitUsage, "from 1 to a million")
+	c.run("queue", "set", "q", "--strict").expect(t, exitUsage, "cannot also be fair")
+	var shown struct{ Settings impl.QueueSettings }
+	c.decode(&shown, "queue", "set", "q", "--fair=false", "--max-running", "0")
+	equal(t, shown.Settings, impl.QueueSettings{Width: 1, Aging: time.Minute, MaxRunningPerKey: 4, KeyRateLimit: 2.5, KeyRateBurst: 7})
+}
+
 func TestQueueSetChangesOnlyWhatIsNamed(t *testing.T) {
 	t.Parallel()
 	c := newCLI(t)
