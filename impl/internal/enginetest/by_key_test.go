@@ -34,6 +34,9 @@ func TestAFullKeyDelaysNoOther(t *testing.T) {
 	f.wantClaim(503, 505, 506)
 	f.wantState(waiting, impl.StateReady)
 	f.wantCounts(map[impl.State]int64{impl.StateReady: 499, impl.StateRunning: 7})
+	listed, err := f.Jobs(f.ctx, impl.JobFilter{Queue: "q", State: impl.StateRunning})
+	f.must(err)
+	wantEqual(f, "running jobs listed", len(listed.Jobs), 7)
 	f.complete(running[1:]...)
 	f.wantClaim(3, 504)
 }

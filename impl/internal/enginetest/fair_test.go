@@ -125,8 +125,7 @@ func TestACrowdIsServedAsItLiesButPassesNoKeyOver(t *testing.T) {
 	f.wantKeyOrder(all, dealt+3)
 	f.wantWaitsUnder(5*crowd, all)
 	wantEqual(f, "jobs pulled", f.pulled(), 3)
-	first := slices.IndexFunc(all, func(j *impl.RawJob) bool { return j.Key == "late" })
-	wantEqual(f, "jobs before the late key's, which are the first claim's", first, 51)
+	wantEqual(f, "the first key served, which the first sweep lacks", all[0].Key, "late")
 }
 
 func TestKeysThatAreNotWellMixedTakeExactTurns(t *testing.T) {
@@ -161,7 +160,7 @@ func TestKeysThatAreNotWellMixedTakeExactTurns(t *testing.T) {
 	}
 }
 
-func TestAFullKeyDoesNotStopASweep(t *testing.T) {
+func TestASweepGoesAroundAFullKey(t *testing.T) {
 	f := stillFixture(t)
 	f.setQueue(func(s *impl.QueueSettings) { s.Fair, s.MaxRunningPerKey = true, 1 })
 	f.enqueue(acrossKeys(1, 3*crowd, crowd)...)
@@ -170,4 +169,74 @@ func TestAFullKeyDoesNotStopASweep(t *testing.T) {
 	f.wantKeyOrder(rest, 3*crowd-3)
 	f.complete(stuck...)
 	wantEqual(f, "claimed at last", numbersOf(f.consume("q", 60)), []int{1 + crowd, 1 + 2*crowd})
+}
+
+func TestAFullKeyDoesNotProlongASweep(t *testing.T) {
+	f := stillFixture(t)
+	f.setQueue(func(s *impl.QueueSettings) { s.Fair, s.MaxRunningPerKey = true, 1 })
+	f.enqueue(append(acrossKeys(1, crowd, crowd), numbered(crowd+1, "key-1"))...)
+	first := f.claim(crowd)
+	f.complete(first[1:]...)
+	f.enqueue(append(numberedRange(1001, 1009, ""), numbered(2000, "small"))...)
+	f.wantTurns(1001, 2000, 1002)
+}
+
+func TestATurnCostsTheSameAmongManyKeys(t *testing.T) {
+	f := stillFixture(t).alone()
+	f.exec(`VACUUM ANALYZE braid.key_tickets, braid.key_runs, braid.key_buckets, braid.group_books, braid.lease_books`) // while empty
+	f.setQueue(func(s *impl.QueueSettings) { s.Fair, s.MaxRunningPerKey, s.KeyRateLimit = true, 2, 100 })
+	jobs := numberedRange(0, 5999, "")
+	for n := range jobs {
+		jobs[n].Key = "key-" + strconv.Itoa(n/3)
+	}
+	f.enqueue(jobs...)
+	f.complete(f.claim(1000)...)
+	f.claim(1)
+	if rows := f.rowsRead(func() { f.wantTurns(3003, 3006) }); rows > 200 {
+		t.Errorf("two claims read %d rows", rows)
+	}
+}
+
+func TestACopyThatLeftTheSequencesBehindKeepsItsTurns(t *testing.T) {
+	f := stillFixture(t)
+	f.setFair(true)
+	f.enqueue(numberedRange(1, 9, "a")...)
+	f.wantTurns(1, 2, 3, 4)
+	f.exec(`SELECT setval('braid.stamps', 1), braid.repair_sequences()`)
+	f.enqueue(numberedRange(11, 13, "b")...)
+	f.wantTurns(5, 11, 6, 12)
+}
+
+func TestAFairQueueMovesInEachKeysOrder(t *testing.T) {
+	f := stillFixture(t)
+	f.setFair(true)
+	f.enqueue(slices.Concat(numberedRange(1, 3, "a"), numberedRange(4, 6, "b"))...)
+	f.wantTurns(1, 4)
+	moved, err := f.MoveQueue(f.ctx, "q", "other", nil)
+	f.must(err)
+	wantEqual(f, "moved", moved, 4)
+	wantEqual(f, "claimed there", numbersOf(f.consume("other", 10)), []int{2, 3, 5, 6})
+	f.enqueue(numbered(7, "b"), numbered(8, "b"), numbered(9, "a"))
+	f.wantTurns(7, 9, 8)
+}
+
+func TestAFairQueueBecomesStrict(t *testing.T) {
+	f := stillFixture(t)
+	f.setFair(true)
+	f.enqueue(slices.Concat(numberedRange(1, 3, "a"), numberedRange(4, 6, "b"))...)
+	f.complete(f.wantNext(1, 4)...)
+	f.setQueue(func(s *impl.QueueSettings) { s.Fair, s.Strict = false, true })
+	f.complete(f.wantClaim(2, 5)...)
+	f.complete(f.wantClaim(3, 6)...)
+	f.wantDrained(1)
+}
+
+func TestAFairQueueWorksAfterALossIsAccepted(t *testing.T) {
+	f := stillFixture(t)
+	f.setFair(true)
+	f.enqueue(numberedRange(1, 9, "a")...)
+	f.wantTurns(1)
+	f.exec(`TRUNCATE braid.packs, braid.arrivals, braid.bookmarks, braid.ranges, braid.receipts, braid.markers; SELECT braid.accept_copy()`)
+	f.enqueue(numbered(11, "b"), numbered(12, "b"), numbered(13, "a"))
+	f.wantTurns(11, 13, 12)
 }

@@ -1,5 +1,12 @@
 -- Taking one run of a lane.
 
+-- The last step of every claim, for entries that now have a receipt. Returns how many it held back from the worker.
+CREATE OR REPLACE FUNCTION braid.start_run(p_lane bigint, p_first bigint, p_last bigint, p_has_unique boolean) RETURNS integer
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN CASE WHEN p_has_unique THEN braid.start_unique(p_lane, p_first, p_last) ELSE 0 END;
+END $$;
+
 -- Takes one run. It looks p_ahead entries further than it wants, to park a stuck key's followers in bulk.
 -- Action: Claim.  Keeps: LaneFIFO.
 -- Locks:  the caller holds the lane's claim lock.
@@ -33,9 +40,7 @@ BEGIN
   INSERT INTO braid.receipts (lane, first_seq, last_seq, claimed_at, expires_at, token, size, slot, worker, has_ties)
   VALUES (p_lane, r.first_seq, r.last_seq, v_now, v_now + p_lease, p_token, r.size - r.packed, r.slot, p_worker,
           r.has_unique OR p_meta."strict" IS TRUE);
-  IF r.has_unique THEN
-    r.passed := r.passed + braid.start_unique(p_lane, r.first_seq, r.last_seq);
-  END IF;
+  r.passed := r.passed + braid.start_run(p_lane, r.first_seq, r.last_seq, r.has_unique);
   IF r.some_ended THEN
     PERFORM braid.step_over_ended(p_lane);
   END IF;

@@ -52,14 +52,14 @@ CREATE OR REPLACE FUNCTION braid.first_rank(f braid.front) RETURNS bigint LANGUA
 RETURN braid.rank_of((f.stretches[1]).place_order, (f.stretches[1]).first_seq - (f.stretches[1]).pack_seq);
 
 -- A group's book, or a blank one.
-CREATE OR REPLACE FUNCTION braid.group_book(p_group bigint) RETURNS braid.group_books
+CREATE OR REPLACE FUNCTION braid.group_book(p_group bigint, p_fair boolean) RETURNS braid.group_books
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   b braid.group_books;
 BEGIN
   SELECT * INTO b FROM braid.group_books o WHERE o.lane_group = p_group ORDER BY o.turn DESC LIMIT 1;
   IF NOT FOUND THEN
-    SELECT p_group, 0, 0, 0, 0, 0, false, false
+    SELECT p_group, 0, 0, 0, 0, 0, p_fair, false
     INTO b.lane_group, b.turn, b.served, b.least_ticket, b.sweep_end, b.until_survey, b.fair, b.behind;
   END IF;
   RETURN b;

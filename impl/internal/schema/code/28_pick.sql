@@ -39,7 +39,21 @@ BEGIN
   RETURN p;
 END $$;
 
--- The keys that have room, by ticket.
+-- The first p_most entries of a group that have room, given its front and the first p_most of that.
+-- They are not sure if the front is too short to tell, or too heavy for one claim.
+CREATE OR REPLACE FUNCTION braid.pick_in_order(
+  m braid.queue_meta, p_queue_id bigint, f braid.front, p_first braid.picks, p_most integer, p_running bytea[], p_now timestamptz,
+  OUT picks braid.picks, OUT sure boolean)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  picks := braid.with_room(m, p_queue_id, p_first, p_most, p_running, p_now);
+  IF braid.count_of(picks) < p_most AND f.places > p_most THEN
+    picks := braid.with_room(m, p_queue_id, braid.first_open(f, f.places::integer), p_most, p_running, p_now);
+  END IF;
+  sure := (braid.count_of(picks) = p_most OR NOT f.more) AND f.bytes <= 16 * 1024 * 1024;
+END $$;
+
+-- The keys that have room, by ticket. If there may be others, horizon is the last ticket.
 CREATE OR REPLACE FUNCTION braid.next_keys(
   m braid.queue_meta, b braid.group_books, p_before bigint, p_most integer, p_running jsonb, p_now timestamptz,
   OUT rows tid[], OUT rooms integer[], OUT horizon bigint)
@@ -64,15 +78,14 @@ DECLARE
   v_first bigint := braid.first_rank(f);
 BEGIN
   WITH fetched AS (
-    SELECT k.at, t.key, t.head, t.served, t.ticket AS stored, e.rank, e.pack, e.bytes, e.nth, (e.nth <= k.room) IS TRUE AS has_room,
-           CASE WHEN b.fair THEN e.nth ELSE 1 END AS lap,
-           CASE WHEN NOT b.fair THEN e.rank WHEN t.ticket < 0 THEN t.ticket ELSE greatest(e.first, t.served) END AS ticket
+    SELECT k.at, t.key, t.head, t.served, t.ticket AS stored, e.rank, e.pack, e.bytes, row_number() OVER key AS nth,
+           e.rank IS NOT NULL AND row_number() OVER key <= k.room AS has_room, CASE WHEN b.fair THEN row_number() OVER key ELSE 1 END AS lap,
+           CASE WHEN NOT b.fair THEN e.rank WHEN t.ticket < 0 THEN t.ticket ELSE greatest(first_value(e.rank) OVER key, t.served) END AS ticket
     FROM unnest(p_rows, p_rooms) k(at, room)
     CROSS JOIN LATERAL (SELECT * FROM braid.key_tickets t WHERE t.ctid = k.at OFFSET 0) t
-    LEFT JOIN LATERAL (SELECT e.*, row_number() OVER read AS nth, first_value(e.rank) OVER read AS first
-                       FROM (SELECT * FROM braid.entries_of_key(b.lane_group, t.key, greatest(t.head, v_first), f.cursors)
-                             LIMIT least(p_depth, k.room) + 1) e
-                       WINDOW read AS (ORDER BY e.rank)) e ON true
+    LEFT JOIN LATERAL (SELECT * FROM braid.entries_of_key(b.lane_group, t.key, greatest(t.head, v_first), f.cursors)
+                       LIMIT least(p_depth, k.room) + 1) e ON true
+    WINDOW key AS (PARTITION BY k.at ORDER BY e.rank ROWS UNBOUNDED PRECEDING)
   ), judged AS MATERIALIZED (
     SELECT e.*, row_number() OVER turns AS turn,
            e.has_room AND row_number() OVER turns <= p_most AND sum(e.bytes) OVER turns - e.bytes < p_bytes
@@ -130,7 +143,7 @@ BEGIN
     v_left := p_most - braid.count_of(picks);
     v_bytes := v_bytes - s.bytes;
     v_read := v_read + cardinality(k.rows);
-    v_reach := CASE WHEN s.bytes > 0 AND m.fair THEN 1 ELSE least(v_reach * 2, 10000) END;
+    v_reach := CASE WHEN braid.count_of(s.picks) > 0 AND m.fair THEN 1 ELSE least(v_reach * 2, 10000) END;
     cut := v_left > 0 AND (v_bytes <= 0 OR v_read >= 20000);
   END LOOP;
 END $$;
@@ -188,51 +201,50 @@ CREATE OR REPLACE FUNCTION braid.pick(
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   v_queue_id bigint := braid.lane_queue(p_group << 6);
-  v_stored   braid.group_books := braid.group_book(p_group);
+  v_stored   braid.group_books := braid.group_book(p_group, m.fair);
   b          braid.group_books := v_stored;
   f          braid.front := braid.front_of(p_group, NULL, 2 * p_most + 100, 2 * p_most + 100);
   v_first    braid.picks := braid.first_open(f, p_most);
-  v_in_order boolean := NOT m.fair OR braid.first_rank(f) <= b.sweep_end;
+  v_sure     boolean := false;
   v_indexed  boolean := false;
   t          record;
 BEGIN
-  picks := braid.with_room(m, v_queue_id, v_first, p_most, p_running, p_now);
   next := 'other';
-  IF NOT f.more AND f.places = braid.count_of(picks) THEN
-    v_in_order := true; -- with all of it taken, there are no turns to keep
-  ELSIF m.fair THEN
-    IF b.behind OR NOT v_in_order THEN
+  -- There are no turns to keep among keys that are left with no work.
+  IF NOT m.fair OR NOT f.more AND f.places <= p_most THEN
+    t := braid.pick_in_order(m, v_queue_id, f, v_first, p_most, p_running, p_now);
+    v_sure := t.sure AND (NOT m.fair OR braid.count_of(t.picks) = f.places);
+  END IF;
+
+  IF m.fair AND NOT v_sure THEN
+    IF b.behind OR braid.first_rank(f) > b.sweep_end THEN
       b := braid.index_keys(b);
       v_indexed := true;
     END IF;
-    IF NOT v_in_order AND b.until_survey <= 0 AND b.fair THEN
+    IF braid.first_rank(f) > b.sweep_end AND b.until_survey = 0 AND b.fair THEN
       b := braid.survey_keys(b);
-      v_in_order := braid.first_rank(f) <= b.sweep_end;
     END IF;
-    IF v_in_order AND b.least_ticket < 0 THEN
+    IF braid.first_rank(f) <= b.sweep_end AND b.least_ticket < 0 THEN
       t := braid.pick_by_ticket(m, b, f, 0, p_most, p_running, p_now);
       b := t.book;
-      IF braid.count_of(t.picks) > 0 OR t.cut THEN
-        picks := t.picks;
-        next := CASE WHEN t.cut THEN 'stop' ELSE 'same' END;
-      END IF;
+      next := CASE WHEN t.cut THEN 'stop' WHEN braid.count_of(t.picks) > 0 THEN 'same' ELSE 'other' END;
+    END IF;
+    IF braid.first_rank(f) <= b.sweep_end AND next = 'other' THEN
+      t := braid.pick_in_order(m, v_queue_id, f, v_first, p_most, p_running, p_now);
+      -- A full key's job at the head must not keep the sweep going.
+      v_sure := t.sure AND ((t.picks).ranks[1] > b.sweep_end) IS NOT TRUE;
     END IF;
   END IF;
 
-  IF next = 'other' THEN
-    IF v_in_order AND braid.count_of(picks) < least(p_most, f.places) THEN
-      picks := braid.with_room(m, v_queue_id, braid.first_open(f, f.places::integer), p_most, p_running, p_now);
-    END IF;
-    IF v_in_order AND (braid.count_of(picks) = p_most OR NOT f.more) AND f.bytes <= 16 * 1024 * 1024 THEN
-      PERFORM braid.spend_key_tokens(m, v_queue_id, picks.keys, p_now);
-    ELSE
-      t := braid.pick_by_ticket(m, CASE WHEN v_indexed THEN b ELSE braid.index_keys(b) END, f, 1::bigint << 62, p_most, p_running, p_now);
-      b := t.book;
-      b.until_survey := greatest(b.until_survey - braid.count_of(t.picks), 0);
-      picks := t.picks;
-      next := CASE WHEN t.cut OR b.behind THEN 'stop' ELSE 'other' END;
-    END IF;
+  IF v_sure THEN
+    PERFORM braid.spend_key_tokens(m, v_queue_id, (t.picks).keys, p_now);
+  ELSIF next = 'other' THEN
+    t := braid.pick_by_ticket(m, CASE WHEN v_indexed THEN b ELSE braid.index_keys(b) END, f, 1::bigint << 62, p_most, p_running, p_now);
+    b := t.book;
+    b.until_survey := greatest(b.until_survey - braid.count_of(t.picks), 0);
+    next := CASE WHEN t.cut OR b.behind THEN 'stop' ELSE 'other' END;
   END IF;
+  picks := t.picks;
 
   in_lanes := CASE WHEN picks.ranks = v_first.ranks THEN NULL
                    ELSE (SELECT min(rank) FROM unnest(v_first.ranks) rank WHERE rank NOT IN (SELECT unnest(picks.ranks))) END;

@@ -16,28 +16,6 @@ BEGIN
     ORDER BY (SELECT b.served FROM braid.group_books b WHERE b.lane_group = g.id ORDER BY b.turn DESC LIMIT 1) NULLS FIRST, g.priority LIMIT 1);
 END $$;
 
--- Ends some waiting entries, and puts their jobs in the queue's pull lane, for this transaction to claim.
--- A pack is of one shard, so they go by shard, unless a change of width has left a key on two.
--- Action: Pull.  Returns the jobs, and when each had become ready.
-CREATE OR REPLACE FUNCTION braid.pull(p braid.picks, p_from bigint, p_now timestamptz, OUT ids bigint[], OUT ready_at timestamptz[])
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  v_jobs braid.job_record[];
-BEGIN
-  WITH pulled AS MATERIALIZED (
-    SELECT e.rank, e.key, r.lane, r.slot, r.first_seq + braid.rank_ordinal(e.rank) AS lane_seq, r.published_at,
-           (SELECT braid.unpack(k, braid.rank_ordinal(e.rank)) FROM braid.packs k WHERE k.slot = r.slot AND k.id = e.pack) AS job
-    FROM unnest(p.ranks, p.packs, p.keys) e(rank, pack, key), LATERAL (SELECT * FROM braid.ranges r WHERE r.pack = e.pack LIMIT 1) r
-    WHERE e.rank >= p_from
-  ), ended AS (
-    INSERT INTO braid.outcomes (lane, lane_seq, ended_at, outcome, slot) SELECT e.lane, e.lane_seq, p_now, 'moved', e.slot FROM pulled e)
-  SELECT array_agg(e.job), array_agg((e.job).id), array_agg(e.published_at) INTO v_jobs, ids, ready_at
-  FROM (SELECT * FROM pulled e
-        ORDER BY CASE WHEN NOT EXISTS (SELECT FROM pulled o WHERE o.key <> '' GROUP BY o.key HAVING min(o.lane) <> max(o.lane)) THEN e.lane END,
-                 e.rank) e;
-  PERFORM braid.reenter(v_jobs, 'pull');
-END $$;
-
 -- Claims a group's picks: those under the rank p_in_lanes where they are, and the rest through the pull lane.
 -- Action: Claim.
 CREATE OR REPLACE FUNCTION braid.take_picks(
@@ -46,14 +24,14 @@ RETURNS SETOF braid.claimed_pack LANGUAGE plpgsql SET search_path = pg_catalog, 
 DECLARE
   v_now       timestamptz := braid.now();
   v_pull_lane bigint;
-  v_ids       bigint[];
+  v_pulled    bigint[];
   v_ready_at  timestamptz[];
   v_taken     braid.stretch[];
-  v_unique    braid.stretch[];
+  v_unique    boolean[];
 BEGIN
   IF p_in_lanes <= ANY (p.ranks) THEN
     v_pull_lane := braid.pull_lane(braid.lane_queue(p_group << 6));
-    SELECT * INTO v_ids, v_ready_at FROM braid.pull(p, p_in_lanes, v_now);
+    SELECT * INTO v_pulled, v_ready_at FROM braid.pull(m.queue, p, p_in_lanes, v_now);
   END IF;
   WITH taken AS MATERIALIZED (
     SELECT r.lane, r.slot, r.pack, r.place_order, r.first_seq AS pack_seq, r.first_seq + e.first AS first_seq, r.first_seq + e.last AS last_seq,
@@ -69,12 +47,12 @@ BEGIN
     INSERT INTO braid.receipts (lane, first_seq, last_seq, claimed_at, expires_at, token, size, slot, worker, has_ties)
     SELECT t.lane, t.first_seq, t.last_seq, v_now, v_now + p_lease, p_token, t.last_seq - t.first_seq + 1, t.slot, p_worker, t.has_unique
     FROM taken t)
-  SELECT array_agg(t.stretch), array_agg(t.stretch) FILTER (WHERE t.has_unique) INTO v_taken, v_unique
+  SELECT array_agg(t.stretch), array_agg(t.has_unique) INTO v_taken, v_unique
   FROM (SELECT ROW(t.lane, t.slot, t.pack, t.place_order, t.pack_seq, t.first_seq, t.last_seq)::braid.stretch AS stretch, t.has_unique
         FROM taken t ORDER BY t.place_order) t;
-  IF v_unique IS NOT NULL THEN
-    PERFORM braid.start_unique(s.lane, s.first_seq, s.last_seq) FROM unnest(v_unique) s;
-  END IF;
+  FOR i IN 1..cardinality(v_taken) LOOP
+    PERFORM braid.start_run((v_taken[i]).lane, (v_taken[i]).first_seq, (v_taken[i]).last_seq, v_unique[i]);
+  END LOOP;
   PERFORM braid.step_over_ended(h.lane) FROM braid.lane_heads h
   WHERE h.lane BETWEEN p_group << 6 AND (p_group << 6) + 63
     AND EXISTS (SELECT FROM braid.outcomes o WHERE o.lane = h.lane AND o.lane_seq = h.head_seq OFFSET 0);
@@ -84,7 +62,7 @@ BEGIN
          ARRAY(SELECT o.lane_seq FROM braid.outcomes o
                WHERE o.slot = s.slot AND o.lane = s.lane AND o.lane_seq BETWEEN s.first_seq AND s.last_seq ORDER BY o.lane_seq),
          k.*, false,
-         (date_part('epoch', v_now - CASE s.lane WHEN v_pull_lane THEN v_ready_at[array_position(v_ids, k.job_ids[1])]
+         (date_part('epoch', v_now - CASE s.lane WHEN v_pull_lane THEN v_ready_at[array_position(v_pulled, s.pack)]
             ELSE (SELECT r.published_at FROM braid.ranges r WHERE r.slot = s.slot AND r.pack = s.pack LIMIT 1) END) * 1e6)::bigint,
          braid.limits_running(m)
   FROM unnest(v_taken) s,

@@ -66,6 +66,10 @@ BEGIN
     UPDATE braid.slots SET sealed_packs = NULL WHERE slot = s.slot;
     INSERT INTO braid.markers (slot) VALUES (s.slot) ON CONFLICT DO NOTHING;
   END LOOP;
+  -- Places that were lost may be given out again, so claims by key must index them anew.
+  DELETE FROM braid.group_books;
+  DELETE FROM braid.key_tickets;
+  DELETE FROM braid.key_runs;
 END $$;
 
 -- Moves writers to the smallest other slot that is not sealed, once the current one has served its time.
