@@ -92,6 +92,16 @@ func TestASmallKeyIsFoundBehindALongBacklog(t *testing.T) {
 	wantEqual(f, "jobs pulled", f.pulled(), 2)
 }
 
+func TestUpkeepIndexesWhatClaimsHaveNot(t *testing.T) {
+	f := stillFixture(t)
+	f.setFair(true)
+	f.enqueue(append(numberedRange(1, 210_000, "big"), numbered(0, "small"))...)
+	f.placeAll("q")
+	f.wantTurns(1)
+	f.maintain()
+	f.wantTurns(0, 2)
+}
+
 func (f *fixture) pulled() int {
 	f.t.Helper()
 	return queryOne[int](f, `SELECT count(*) FROM braid.done_entries WHERE outcome = 'moved'`)

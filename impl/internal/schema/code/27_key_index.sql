@@ -1,5 +1,5 @@
 -- An index, by key, of the entries that wait in a group: all shards of a queue and priority. It is built only when the
--- lanes' own order will not do. It points into the ring, which stays the judge of what waits, so only claims write it.
+-- lanes' own order will not do. It points into the ring, which stays the judge of what waits, so no ending writes it.
 -- Locks: whoever writes holds the queue's, exclusively.
 
 -- The row type of what waits next in a group. more says that there may be others; cursors are by shard.
@@ -137,32 +137,3 @@ BEGIN ATOMIC
     AND NOT EXISTS (SELECT FROM braid.outcomes o
                     WHERE o.slot = e.slot AND o.lane = e.lane AND o.lane_seq = e.first_seq + braid.rank_ordinal(e.rank) OFFSET 0);
 END;
-
--- Removes a batch of buckets that have long been full, and of the index of a group in which nothing waits.
--- Returns whether there may be more.
--- Locks: that queue's, tried; rows that the holder of a queue's lock may wait for, so the caller waits for no lock after this.
-CREATE OR REPLACE FUNCTION braid.tidy_key_index() RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-  v_full  tid[] := ARRAY(SELECT b.ctid FROM braid.key_buckets b WHERE b.full_at <= (SELECT braid.now()) - interval '1 hour'
-                         LIMIT 1000 FOR UPDATE SKIP LOCKED);
-  v_group bigint;
-BEGIN
-  DELETE FROM braid.key_buckets b WHERE b.ctid = ANY (v_full);
-  LOOP
-    SELECT b.lane_group INTO v_group FROM braid.group_books b WHERE b.lane_group < coalesce(v_group, 1::bigint << 62)
-    ORDER BY b.lane_group DESC, b.turn DESC LIMIT 1;
-    EXIT WHEN NOT FOUND;
-    CONTINUE WHEN NOT EXISTS (SELECT FROM braid.key_tickets t WHERE t.lane_group = v_group)
-              AND NOT EXISTS (SELECT FROM braid.key_runs k WHERE k.lane_group = v_group);
-    CONTINUE WHEN (braid.front_of(v_group, NULL, 1, 1)).places > 0;
-    CONTINUE WHEN NOT pg_try_advisory_xact_lock(braid.queue_lock_key(braid.lane_queue(v_group << 6)));
-    -- Looked at again under the lock: a claim may have indexed new entries meanwhile.
-    IF (braid.front_of(v_group, NULL, 1, 1)).places = 0 THEN
-      DELETE FROM braid.key_tickets t WHERE t.ctid = ANY (ARRAY(SELECT o.ctid FROM braid.key_tickets o WHERE o.lane_group = v_group LIMIT 5000));
-      DELETE FROM braid.key_runs k WHERE k.ctid = ANY (ARRAY(SELECT o.ctid FROM braid.key_runs o WHERE o.lane_group = v_group LIMIT 5000));
-    END IF;
-    RETURN true;
-  END LOOP;
-  RETURN cardinality(v_full) = 1000;
-END $$;

@@ -34,7 +34,7 @@ BEGIN
   IF cardinality(v_dead) > 0 THEN
     PERFORM braid.discard(v_dead);
   END IF;
-  v_more := braid.tidy_key_index() OR v_more;
+  v_more := braid.tidy_by_key() OR v_more;
   RETURN braid.tidy_keys() OR v_more OR greatest(cardinality(v_finished), 2 * cardinality(v_dead)) >= 1000;
 END $$;
 
