@@ -82,7 +82,7 @@ func TestAnOldBacklogSharesClaimsWithOtherPriorities(t *testing.T) {
 func TestASmallKeyIsFoundBehindALongBacklog(t *testing.T) {
 	f := stillFixture(t).alone()
 	f.setFair(true)
-	f.enqueue(numberedRange(1, 130_000, "big")...)
+	f.enqueue(numberedRange(1, 210_000, "big")...)
 	f.enqueue(numbered(0, "small"))
 	f.wantTurns(1, 0, 2) // the first claim indexes only a part
 	f.enqueue(numbered(-1, "small"))
@@ -95,7 +95,7 @@ func TestASmallKeyIsFoundBehindALongBacklog(t *testing.T) {
 func TestUpkeepIndexesWhatClaimsHaveNot(t *testing.T) {
 	f := stillFixture(t)
 	f.setFair(true)
-	f.enqueue(append(numberedRange(1, 210_000, "big"), numbered(0, "small"))...)
+	f.enqueue(append(numberedRange(1, 410_000, "big"), numbered(0, "small"))...)
 	f.placeAll("q")
 	f.wantTurns(1)
 	f.maintain()

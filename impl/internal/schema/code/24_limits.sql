@@ -11,7 +11,8 @@ RETURN m.max_running IS NOT NULL OR m.max_running_per_key IS NOT NULL;
 
 -- The row type of some neighbouring places of one pack, whose own first place is pack_seq.
 CREATE OR REPLACE VIEW braid.stretch AS
-SELECT r.lane, r.slot, r.pack, r.place_order, r.first_seq AS pack_seq, r.first_seq, r.last_seq FROM braid.ranges r WHERE false;
+SELECT r.lane, r.slot, r.pack, r.place_order, r.first_seq AS pack_seq, r.first_seq, r.last_seq, r.published_at, r.has_unique
+FROM braid.ranges r WHERE false;
 
 -- An entry's place in the order of all shards of its group. There is room under each stamp for a claim's turns too.
 CREATE OR REPLACE FUNCTION braid.rank_of(p_stamp bigint, p_ordinal bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
@@ -34,15 +35,33 @@ BEGIN ATOMIC
   WHERE e.pack_seq + e.i <> ALL (e.ended);
 END;
 
--- A queue's live leases, with their keys if keys have a limit, and the book that spares the next count all that has ended.
+-- Whether some key may have more entries in these stretches than its limit. Those that have ended count, and so do keys
+-- with the same hash: that costs far less than reading the keys, and usually none comes near.
+CREATE OR REPLACE FUNCTION braid.may_exceed(m braid.queue_meta, p_stretches braid.stretch[]) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN m.max_running_per_key IS NOT NULL AND EXISTS (
+    SELECT FROM (SELECT unnest(p.hashes) AS hash FROM unnest(p_stretches) s,
+                        LATERAL (SELECT p.key_hashes[s.first_seq - s.pack_seq + 1:s.last_seq - s.pack_seq + 1] AS hashes FROM braid.packs p
+                                 WHERE p.slot = s.slot AND p.id = s.pack OFFSET 0) p) e
+    GROUP BY e.hash HAVING count(*) > m.max_running_per_key);
+END $$;
+
+-- The keys of the live leases in some stretches, if keys have a limit.
+CREATE OR REPLACE FUNCTION braid.running_keys(m braid.queue_meta, p_leased braid.stretch[]) RETURNS bytea[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+  RETURN ARRAY(SELECT e.key FROM braid.open_in(p_leased) e WHERE m.max_running_per_key IS NOT NULL);
+END $$;
+
+-- How many live leases a queue has, the stretches that hold them, and the book that spares the next count all that has ended.
 -- Action: Count.
 -- Why:    it is exact for a claim that holds the queue's lock exclusively, since its one snapshot is taken after that.
 CREATE OR REPLACE FUNCTION braid.count_leases(
-  m braid.queue_meta, p_queue_id bigint, OUT running integer, OUT keys bytea[], OUT book braid.lease_books, OUT moved boolean)
+  p_queue_id bigint, OUT running integer, OUT leased braid.stretch[], OUT book braid.lease_books, OUT moved boolean)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   v_last braid.lease_books;
-  v_open braid.stretch[];
 BEGIN
   SELECT * INTO v_last FROM braid.lease_books b WHERE b.queue_id = p_queue_id ORDER BY b.turn DESC LIMIT 1;
   SELECT p_queue_id, coalesce(v_last.turn, 0), coalesce(array_agg(c.lane), '{}'), coalesce(array_agg(c.claimed_seq), '{}')
@@ -52,9 +71,9 @@ BEGIN
   -- A place whose range has been pruned had ended, though its outcome is gone too.
   SELECT coalesce(sum(s.last_seq - s.first_seq + 1 - e.ended), 0), array_agg(ROW(s.*)::braid.stretch),
          coalesce(array_agg(s.lane), '{}'), coalesce(array_agg(s.first_seq), '{}'), coalesce(array_agg(s.last_seq), '{}')
-  INTO running, v_open, book.open_lanes, book.open_firsts, book.open_lasts
+  INTO running, leased, book.open_lanes, book.open_firsts, book.open_lasts
   FROM (SELECT r.lane, r.slot, r.pack, r.place_order, r.first_seq AS pack_seq,
-               greatest(r.first_seq, c.first_seq) AS first_seq, least(r.last_seq, c.last_seq) AS last_seq
+               greatest(r.first_seq, c.first_seq) AS first_seq, least(r.last_seq, c.last_seq) AS last_seq, r.published_at, r.has_unique
         FROM (SELECT * FROM unnest(v_last.open_lanes, v_last.open_firsts, v_last.open_lasts) o(lane, first_seq, last_seq)
               UNION ALL
               SELECT l.lane, coalesce(v_last.cursors[array_position(v_last.lanes, l.lane)], 0) + 1, l.claimed_seq
@@ -64,17 +83,14 @@ BEGIN
   WHERE e.ended <= s.last_seq - s.first_seq;
 
   moved := book IS DISTINCT FROM v_last AND book.lanes <> '{}';
-  IF m.max_running_per_key IS NOT NULL THEN
-    keys := ARRAY(SELECT e.key FROM braid.open_in(v_open) e);
-  END IF;
 END $$;
 
 -- Counts for a claim. One that finds nothing new writes nothing.
 -- Locks: the caller holds the queue's, exclusively, as for all that writes below.
-CREATE OR REPLACE FUNCTION braid.take_count(m braid.queue_meta, p_queue_id bigint, OUT running integer, OUT keys bytea[])
+CREATE OR REPLACE FUNCTION braid.take_count(p_queue_id bigint, OUT running integer, OUT leased braid.stretch[])
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  c record := braid.count_leases(m, p_queue_id);
+  c record := braid.count_leases(p_queue_id);
   b braid.lease_books := c.book;
 BEGIN
   IF c.moved THEN
@@ -83,7 +99,7 @@ BEGIN
     VALUES (p_queue_id, b.turn + 1, b.lanes, b.cursors, b.open_lanes, b.open_firsts, b.open_lasts);
   END IF;
   running := c.running;
-  keys := c.keys;
+  leased := c.leased;
 END $$;
 
 CREATE OR REPLACE FUNCTION braid.key_burst(m braid.queue_meta) RETURNS double precision LANGUAGE sql IMMUTABLE

@@ -49,7 +49,7 @@ BEGIN
                ELSE pg_advisory_xact_lock_shared(braid.queue_lock_key(p_queue_id)) END;
   -- A claim by key may need a job that is behind all the others.
   again_us := CASE WHEN NOT braid.try_place_lock(p_queue_id) THEN 2000
-                   WHEN braid.place(p_queue_id, greatest(p_max, CASE WHEN braid.goes_by_key(meta) THEN 2000 ELSE 256 END)) THEN 0 END;
+                   WHEN braid.place(p_queue_id, greatest(p_max, CASE WHEN braid.goes_by_key(meta) THEN 5000 ELSE 256 END)) THEN 0 END;
   -- It goes on only with the place lock: it then misses no key's job, and none gets a place after this read of the settings.
   IF braid.goes_by_key(meta) THEN
     IF again_us = 2000 OR NOT EXISTS (SELECT FROM braid.queue_meta m WHERE m.queue = p_queue AND braid.claim_mode(m) = braid.claim_mode(meta)) THEN
@@ -106,18 +106,18 @@ DECLARE
   v_last     braid.claimed_pack;
   v_asked    integer := p_max;
   v_running  integer;
-  v_keys     bytea[];
+  v_leased   braid.stretch[];
   v_pack     braid.claimed_pack;
 BEGIN
   IF v_meta.rate_limit IS NOT NULL THEN
     p_max := least(p_max, floor(braid.rate_tokens(v_meta, v_now)));
   END IF;
   IF braid.limits_running(v_meta) AND v_queue.is_open THEN
-    SELECT * INTO v_running, v_keys FROM braid.take_count(v_meta, v_queue_id);
+    SELECT * INTO v_running, v_leased FROM braid.take_count(v_queue_id);
     p_max := least(p_max, v_meta.max_running - v_running);
   END IF;
   IF braid.goes_by_key(v_meta) AND v_queue.is_open THEN
-    FOR v_pack IN SELECT * FROM braid.claim_by_key(v_meta, v_queue_id, p_max, v_keys, v_now, p_lease, p_worker, p_token) LOOP
+    FOR v_pack IN SELECT * FROM braid.claim_by_key(v_meta, v_queue_id, p_max, v_leased, v_now, p_lease, p_worker, p_token) LOOP
       v_last.again_us := v_pack.again_us;
       EXIT WHEN v_pack.again_us IS NOT NULL;
       v_taken := v_taken + v_pack.last_seq - v_pack.first_seq + 1 - cardinality(v_pack.skipped);

@@ -34,11 +34,12 @@ BEGIN
     v_horizon := least(v_horizon, l.place_order);
   END LOOP;
 
-  SELECT array_agg(r.stretch ORDER BY r.place_order), coalesce(sum(r.size), 0), coalesce(sum(r.bytes), 0),
-         v_horizon IS NOT NULL OR count(*) = p_packs OR coalesce(sum(r.size), 0) >= p_places
+  SELECT array_agg(ROW(r.lane, r.slot, r.pack, r.place_order, r.first_seq, r.last_seq - r.size + 1, r.last_seq, r.published_at, r.has_unique)::braid.stretch),
+         coalesce(sum(r.size), 0), coalesce(sum(r.bytes), 0),
+         v_horizon IS NOT NULL OR count(*) = p_packs OR coalesce(bool_or(r.before + r.size >= p_places AND r.followed), false)
   INTO f.stretches, f.places, f.bytes, f.more
-  FROM (SELECT ROW(r.lane, r.slot, r.pack, r.place_order, r.first_seq, greatest(r.first_seq, w.from_seq), r.last_seq)::braid.stretch AS stretch,
-               r.place_order, r.bytes, r.size, sum(r.size) OVER (ORDER BY r.place_order) - r.size AS before
+  FROM (SELECT r.*, sum(r.size) OVER (ORDER BY r.place_order ROWS UNBOUNDED PRECEDING) - r.size AS before,
+               lead(true) OVER (ORDER BY r.place_order ROWS UNBOUNDED PRECEDING) AS followed
         FROM unnest(v_lanes, v_froms, v_tos) w(lane, from_seq, to_seq),
              LATERAL (SELECT r.*, r.last_seq - greatest(r.first_seq, w.from_seq) + 1 AS size FROM braid.ranges r
                       WHERE r.lane = w.lane AND r.last_seq BETWEEN w.from_seq AND w.to_seq ORDER BY r.last_seq LIMIT p_packs) r
@@ -50,6 +51,16 @@ END $$;
 -- The rank of a front's first place.
 CREATE OR REPLACE FUNCTION braid.first_rank(f braid.front) RETURNS bigint LANGUAGE sql IMMUTABLE
 RETURN braid.rank_of((f.stretches[1]).place_order, (f.stretches[1]).first_seq - (f.stretches[1]).pack_seq);
+
+-- The first p_most places of a front that was asked for as many, and whose last pack may have more.
+CREATE OR REPLACE FUNCTION braid.first_places(f braid.front, p_most integer) RETURNS braid.stretch[]
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  v_last braid.stretch := f.stretches[cardinality(f.stretches)];
+BEGIN
+  v_last.last_seq := v_last.last_seq - greatest(f.places - p_most, 0);
+  RETURN f.stretches[:cardinality(f.stretches) - 1] || v_last;
+END $$;
 
 -- A group's book, or a blank one.
 CREATE OR REPLACE FUNCTION braid.group_book(p_group bigint, p_fair boolean) RETURNS braid.group_books
@@ -89,7 +100,7 @@ RETURN CASE WHEN p_keys IS NULL OR cardinality(p_ends) = 1 THEN true
 CREATE OR REPLACE FUNCTION braid.index_keys(b braid.group_books) RETURNS braid.group_books
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_sort = off SET enable_hashagg = on SET work_mem = '64MB' AS $$
 DECLARE
-  f braid.front := braid.front_of(b.lane_group, b.indexed, p_places => 100000, p_packs => 2000);
+  f braid.front := braid.front_of(b.lane_group, b.indexed, p_places => 200000, p_packs => 5000);
   s braid.stretch;
 BEGIN
   b.behind := f.more;
@@ -103,7 +114,8 @@ BEGIN
                  generate_series((w.first_seq - w.pack_seq)::integer, (w.last_seq - w.pack_seq)::integer, p.size::integer) AS i
           FROM unnest(f.stretches) w,
                LATERAL (SELECT p.keys, p.key_ends,
-                               CASE WHEN braid.shares_a_key(p.keys, p.key_ends) THEN w.last_seq - w.first_seq + 1 ELSE 1 END::smallint AS size
+                               CASE WHEN p.key_hashes[1] <> p.key_hashes[2] THEN 1
+                                    WHEN braid.shares_a_key(p.keys, p.key_ends) THEN w.last_seq - w.first_seq + 1 ELSE 1 END::smallint AS size
                         FROM braid.packs p WHERE p.slot = w.slot AND p.id = w.pack OFFSET 0) p) e
     GROUP BY 1
   ), runs AS (

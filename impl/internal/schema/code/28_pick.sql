@@ -22,15 +22,8 @@ CREATE OR REPLACE FUNCTION braid.with_room(
   m braid.queue_meta, p_queue_id bigint, p braid.picks, p_most integer, p_running bytea[], p_now timestamptz)
 RETURNS braid.picks LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  v_tally jsonb;
+  v_tally jsonb := braid.tally(p_running);
 BEGIN
-  -- Usually no key comes near its limit, which costs much less to see than which entries pass.
-  IF m.key_rate_limit IS NULL AND braid.count_of(p) <= p_most AND NOT EXISTS (
-       SELECT FROM (SELECT unnest(p.keys || p_running) AS key) k WHERE m.max_running_per_key IS NOT NULL AND k.key <> ''
-       GROUP BY k.key HAVING count(*) > m.max_running_per_key) THEN
-    RETURN p;
-  END IF;
-  v_tally := braid.tally(p_running);
   SELECT array_agg(e.rank), array_agg(e.pack), array_agg(e.key) INTO p
   FROM (SELECT e.* FROM (SELECT e.*, row_number() OVER (PARTITION BY e.key ORDER BY e.rank) AS nth
                          FROM unnest(p.ranks, p.packs, p.keys) e(rank, pack, key)) e,
@@ -160,7 +153,7 @@ DECLARE
   v_waiting integer := (SELECT count(*) FROM (SELECT FROM braid.key_tickets t WHERE t.lane_group = b.lane_group LIMIT c_most + 1) t);
   f         braid.front;
   v_keys    bytea[];
-  v_end     bigint;
+  v_last    braid.stretch;
 BEGIN
   b.until_survey := 4 * greatest(v_waiting, c_crowd);
   IF v_waiting NOT BETWEEN c_crowd AND c_most THEN
@@ -168,9 +161,9 @@ BEGIN
   END IF;
   f := braid.front_of(b.lane_group, NULL, 4 * v_waiting, 4 * v_waiting);
   WITH keys AS MATERIALIZED (
-    SELECT e.key, count(*) AS jobs, min(e.nth) AS first, max(e.rank) AS last_rank
-    FROM (SELECT e.*, row_number() OVER () AS nth FROM braid.open_in(f.stretches) e) e GROUP BY e.key)
-  SELECT array_agg(k.key), max(k.last_rank) INTO v_keys, v_end FROM keys k
+    SELECT e.key, count(*) AS jobs, min(e.nth) AS first
+    FROM (SELECT e.key, row_number() OVER () AS nth FROM braid.open_in(f.stretches) e) e GROUP BY e.key)
+  SELECT array_agg(k.key) INTO v_keys FROM keys k
   HAVING count(*) >= c_crowd AND sum(k.jobs) <= 6 * count(*) AND max(k.jobs) <= 20
      AND 2 * count(*) FILTER (WHERE k.first <= (SELECT count(*) FROM keys)) > count(*);
   IF NOT FOUND THEN
@@ -182,41 +175,40 @@ BEGIN
     b.least_ticket := c_owed;
   END IF;
   -- What earlier sweeps passed.
-  DELETE FROM braid.key_runs k WHERE k.ctid = ANY (ARRAY(
-    SELECT k.ctid FROM unnest(v_keys) s(key),
-                       LATERAL (SELECT k.ctid FROM braid.key_runs k
-                                WHERE k.lane_group = b.lane_group AND k.key = s.key AND k.last_rank < braid.first_rank(f) OFFSET 0) k
-    WHERE b.sweep_end > 0));
-  b.sweep_end := v_end;
+  DELETE FROM braid.key_runs k WHERE k.lane_group = b.lane_group AND k.last_rank < braid.first_rank(f);
+  v_last := f.stretches[cardinality(f.stretches)];
+  b.sweep_end := braid.rank_of(v_last.place_order, v_last.last_seq - v_last.pack_seq);
   b.until_survey := 0;
   RETURN b;
 END $$;
 
--- Picks up to p_most of a group's entries, and spends their keys' tokens. in_lanes is the rank under which all that
--- waits was picked. next says what the claim does next if it wants more: 'same' group, 'other' groups, or 'stop' and come again.
+-- Picks up to p_most of a group's entries, and spends their keys' tokens. Usually they are its first places, as whole.
+-- Otherwise they are picks, and all that waits under the rank in_lanes is among them.
+-- next says what the claim does if it wants more: go on with the 'same' group or with 'other' ones, or 'stop' and come again.
+-- p_again says that this claim has been here before.
 -- Action: Pick.
 CREATE OR REPLACE FUNCTION braid.pick(
-  m braid.queue_meta, p_group bigint, p_most integer, p_running bytea[], p_now timestamptz,
-  OUT picks braid.picks, OUT in_lanes bigint, OUT next text)
+  m braid.queue_meta, p_group bigint, p_most integer, p_leased braid.stretch[], p_now timestamptz, p_again boolean,
+  OUT whole braid.stretch[], OUT picks braid.picks, OUT in_lanes bigint, OUT next text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   v_queue_id bigint := braid.lane_queue(p_group << 6);
   v_stored   braid.group_books := braid.group_book(p_group, m.fair);
   b          braid.group_books := v_stored;
-  f          braid.front := braid.front_of(p_group, NULL, 2 * p_most + 100, 2 * p_most + 100);
-  v_first    braid.picks := braid.first_open(f, p_most);
-  v_sure     boolean := false;
+  f          braid.front := braid.front_of(p_group, NULL, p_most, p_most + 1);
+  v_all      boolean := NOT f.more AND f.places <= p_most;
   v_indexed  boolean := false;
+  v_sweeping boolean;
+  v_running  bytea[];
+  v_first    braid.picks;
+  v_sure     boolean := false;
   t          record;
 BEGIN
   next := 'other';
-  -- There are no turns to keep among keys that are left with no work.
-  IF NOT m.fair OR NOT f.more AND f.places <= p_most THEN
-    t := braid.pick_in_order(m, v_queue_id, f, v_first, p_most, p_running, p_now);
-    v_sure := t.sure AND (NOT m.fair OR braid.count_of(t.picks) = f.places);
+  IF f.places = 0 THEN
+    RETURN;
   END IF;
-
-  IF m.fair AND NOT v_sure THEN
+  IF m.fair AND NOT v_all THEN
     IF b.behind OR braid.first_rank(f) > b.sweep_end THEN
       b := braid.index_keys(b);
       v_indexed := true;
@@ -224,31 +216,52 @@ BEGIN
     IF braid.first_rank(f) > b.sweep_end AND b.until_survey = 0 AND b.fair THEN
       b := braid.survey_keys(b);
     END IF;
-    IF braid.first_rank(f) <= b.sweep_end AND b.least_ticket < 0 THEN
-      t := braid.pick_by_ticket(m, b, f, 0, p_most, p_running, p_now);
-      b := t.book;
-      next := CASE WHEN t.cut THEN 'stop' WHEN braid.count_of(t.picks) > 0 THEN 'same' ELSE 'other' END;
-    END IF;
-    IF braid.first_rank(f) <= b.sweep_end AND next = 'other' THEN
-      t := braid.pick_in_order(m, v_queue_id, f, v_first, p_most, p_running, p_now);
-      -- A full key's job at the head must not keep the sweep going.
-      v_sure := t.sure AND ((t.picks).ranks[1] > b.sweep_end) IS NOT TRUE;
-    END IF;
   END IF;
+  v_sweeping := m.fair AND NOT v_all AND braid.first_rank(f) <= b.sweep_end;
 
-  IF v_sure THEN
-    PERFORM braid.spend_key_tokens(m, v_queue_id, (t.picks).keys, p_now);
-  ELSIF next = 'other' THEN
-    t := braid.pick_by_ticket(m, CASE WHEN v_indexed THEN b ELSE braid.index_keys(b) END, f, 1::bigint << 62, p_most, p_running, p_now);
+  IF v_sweeping AND b.least_ticket < 0 THEN
+    t := braid.pick_by_ticket(m, b, f, 0, p_most, braid.running_keys(m, p_leased), p_now);
     b := t.book;
-    b.until_survey := greatest(b.until_survey - braid.count_of(t.picks), 0);
-    next := CASE WHEN t.cut OR b.behind THEN 'stop' ELSE 'other' END;
+    picks := t.picks;
+    next := CASE WHEN t.cut THEN 'stop' WHEN braid.count_of(picks) > 0 THEN 'same' ELSE 'other' END;
   END IF;
-  picks := t.picks;
 
-  in_lanes := CASE WHEN picks.ranks = v_first.ranks THEN NULL
-                   ELSE (SELECT min(rank) FROM unnest(v_first.ranks) rank WHERE rank NOT IN (SELECT unnest(picks.ranks))) END;
-  in_lanes := coalesce(in_lanes, v_first.ranks[braid.count_of(v_first)] + 1, 0);
+  -- There are no turns to keep in a sweep, or among keys that are left with no work.
+  IF next = 'other' AND (NOT m.fair OR v_sweeping OR v_all) AND (v_sweeping OR NOT p_again)
+     AND m.key_rate_limit IS NULL AND f.bytes <= 16 * 1024 * 1024 THEN
+    whole := braid.first_places(f, p_most);
+    IF NOT braid.may_exceed(m, p_leased || whole) THEN
+      PERFORM braid.write_group_book(b, p_served => true);
+      next := CASE WHEN v_all THEN 'other' WHEN v_sweeping THEN 'stop' ELSE 'same' END;
+      RETURN;
+    END IF;
+    whole := NULL;
+  END IF;
+
+  IF NOT v_all THEN
+    f := braid.front_of(p_group, NULL, 2 * p_most + 100, 2 * p_most + 100);
+  END IF;
+  v_first := braid.first_open(f, p_most);
+  IF next = 'other' THEN
+    v_running := braid.running_keys(m, p_leased);
+    IF NOT m.fair OR v_sweeping THEN
+      t := braid.pick_in_order(m, v_queue_id, f, v_first, p_most, v_running, p_now);
+      -- A full key's job at the head must not keep a sweep going.
+      v_sure := t.sure AND (v_sweeping AND (t.picks).ranks[1] > b.sweep_end) IS NOT TRUE;
+    END IF;
+    IF v_sure THEN
+      PERFORM braid.spend_key_tokens(m, v_queue_id, (t.picks).keys, p_now);
+    ELSE
+      t := braid.pick_by_ticket(m, CASE WHEN v_indexed THEN b ELSE braid.index_keys(b) END, f, 1::bigint << 62, p_most, v_running, p_now);
+      b := t.book;
+      b.until_survey := greatest(b.until_survey - braid.count_of(t.picks), 0);
+      next := CASE WHEN t.cut OR b.behind THEN 'stop' ELSE 'other' END;
+    END IF;
+    picks := t.picks;
+  END IF;
+
+  in_lanes := coalesce((SELECT min(rank) FROM unnest(v_first.ranks) rank WHERE rank NOT IN (SELECT unnest(picks.ranks))),
+                       v_first.ranks[braid.count_of(v_first)] + 1);
   IF braid.count_of(picks) > 0 OR b IS DISTINCT FROM v_stored THEN
     PERFORM braid.write_group_book(b, braid.count_of(picks) > 0);
   END IF;

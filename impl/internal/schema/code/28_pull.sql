@@ -1,14 +1,17 @@
 -- Ends the picked entries from rank p_from on, and puts their jobs in the queue's pull lane, for this transaction to claim.
--- Returns the new packs, and when the first job of each had become ready. A pack is of one shard, so the jobs go by shard,
+-- Returns the new packs, each with the time when its first job had become ready. A pack is of one shard, so the jobs go by shard,
 -- unless a change of width has left a key on two.
 -- Action: Pull.  Locks: the caller holds the queue's, exclusively, which orders that lane's writers.
 -- Why:    it copies from pack to pack. Going through job_record, as reenter does, costs four times as much.
-CREATE OR REPLACE FUNCTION braid.pull(p_queue text, p braid.picks, p_from bigint, p_now timestamptz, OUT packs bigint[], OUT ready_at timestamptz[])
+CREATE OR REPLACE FUNCTION braid.pull(p_queue text, p braid.picks, p_from bigint, p_now timestamptz) RETURNS braid.stretch[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  v_lane bigint := braid.pull_lane(braid.queue_id(p_queue));
-  v_end  bigint := braid.lane_end(v_lane, p_queue);
-  v_slot smallint := braid.current_slot();
+  v_lane     bigint := braid.pull_lane(braid.queue_id(p_queue));
+  v_end      bigint := braid.lane_end(v_lane, p_queue);
+  v_slot     smallint := braid.current_slot();
+  v_packs    bigint[];
+  v_ready_at timestamptz[];
+  v_pulled   braid.stretch[];
 BEGIN
   WITH pulled AS MATERIALIZED (
     SELECT s.rank, s.lane, s.slot, s.first_seq + i AS lane_seq, s.published_at, (s.k).priority, (s.k).shard, braid.packed_id(s.k, i) AS id,
@@ -48,10 +51,15 @@ BEGIN
     FROM packed k
   ), found_by_id AS (
     INSERT INTO braid.reentries (job_id, pack, slot) SELECT unnest(w.ids), w.pack, v_slot FROM written w)
-  SELECT array_agg(w.pack), array_agg(w.ready_at) INTO packs, ready_at FROM written w;
+  SELECT array_agg(w.pack), array_agg(w.ready_at) INTO v_packs, v_ready_at FROM written w;
 
-  INSERT INTO braid.ranges (lane, first_seq, last_seq, pack, place_order, published_at, bytes, slot, width, has_unique)
-  SELECT v_lane, s.last_seq - s.size + 1, s.last_seq, s.pack, nextval('braid.stamps'), p_now, s.bytes, v_slot, NULL, s.has_unique
-  FROM (SELECT s.*, v_end + sum(s.size) OVER (ORDER BY w.n) AS last_seq FROM unnest(packs) WITH ORDINALITY w(pack, n),
-               LATERAL (SELECT * FROM braid.pack_shapes s WHERE s.slot = v_slot AND s.pack = w.pack OFFSET 0) s) s;
+  WITH placed AS (
+    INSERT INTO braid.ranges AS r (lane, first_seq, last_seq, pack, place_order, published_at, bytes, slot, width, has_unique)
+    SELECT v_lane, s.last_seq - s.size + 1, s.last_seq, s.pack, nextval('braid.stamps'), s.ready_at, s.bytes, v_slot, NULL, s.has_unique
+    FROM (SELECT s.*, w.ready_at, v_end + sum(s.size) OVER (ORDER BY w.n) AS last_seq
+          FROM unnest(v_packs, v_ready_at) WITH ORDINALITY w(pack, ready_at, n),
+               LATERAL (SELECT * FROM braid.pack_shapes s WHERE s.slot = v_slot AND s.pack = w.pack OFFSET 0) s) s
+    RETURNING ROW(r.lane, r.slot, r.pack, r.place_order, r.first_seq, r.first_seq, r.last_seq, r.published_at, r.has_unique)::braid.stretch AS stretch)
+  SELECT array_agg(n.stretch) INTO v_pulled FROM placed n;
+  RETURN v_pulled;
 END $$;

@@ -10,8 +10,8 @@ DECLARE
   v_rank     bigint;
 BEGIN
   IF braid.limits_running(m) THEN
-    SELECT v_facts || jsonb_build_object('running', c.running, 'key_running', cardinality(array_positions(c.keys, v_key)))
-    INTO v_facts FROM braid.count_leases(m, v_queue_id) c;
+    SELECT v_facts || jsonb_build_object('running', c.running, 'key_running', cardinality(array_positions(braid.running_keys(m, c.leased), v_key)))
+    INTO v_facts FROM braid.count_leases(v_queue_id) c;
   END IF;
   IF v_key <> '' THEN
     SELECT v_facts || jsonb_build_object('max_running_per_key', m.max_running_per_key, 'key_rate_limit', m.key_rate_limit, 'key_tokens', b.tokens)
