@@ -59,7 +59,7 @@ func tenantGroups() []group {
 			on("fair-random", "limited and fair, keys at random", drain(limited(atRandom)), "braid"),
 			on("fair-together", "limited and fair, each key's jobs together", exact, "braid"),
 		)},
-		{"small-tenant", "A small tenant behind a million jobs", []metric{worstSmall, firstSmall},
+		{"small-tenant", "A small tenant behind a million jobs", []metric{worstSmall, commitP50, firstSmall},
 			on("small-tenant", "handlers of 10 ms", smallTenantLoad{1_000_000}, "braid")},
 	}
 }
@@ -133,5 +133,7 @@ func (w smallTenantLoad) measure(ctx context.Context, l *lab, s system) (sample,
 		waits = append(waits, milliseconds(time.Duration(max(ranAt-at, 0))))
 	}
 	jobs := account{enqueued: f.sent.Load(), ran: done.progress, partial: true}
-	return sample{seconds: done.elapsed.Seconds(), firstSmall: waits[0], worstSmall: quantile(waits[1:], 1)}, jobs.verify(ctx, q, db.url)
+	return sample{
+		seconds: done.elapsed.Seconds(), firstSmall: waits[0], commitP50: quantile(waits[1:], 0.5), worstSmall: quantile(waits[1:], 1),
+	}, jobs.verify(ctx, q, db.url)
 }

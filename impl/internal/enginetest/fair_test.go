@@ -250,3 +250,11 @@ func TestAFairQueueWorksAfterALossIsAccepted(t *testing.T) {
 	f.enqueue(numbered(11, "b"), numbered(12, "b"), numbered(13, "a"))
 	f.wantTurns(11, 13, 12)
 }
+
+func TestKeysThatOnlyLookAlikeInAPackTakeTurns(t *testing.T) {
+	f := stillFixture(t)
+	f.setFair(true)
+	f.enqueue(numbered(1, "aa"), numbered(2, "aa"), numbered(3, "a"), numbered(4, "aaa"))
+	f.enqueue(numbered(5, "b"), numbered(6, "b"), numbered(7, "c"))
+	f.wantTurns(1, 3, 4, 5, 7, 2, 6)
+}

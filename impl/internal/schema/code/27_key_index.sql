@@ -87,12 +87,14 @@ BEGIN
           b.fair, b.behind, b.indexed);
 END $$;
 
--- Whether all of a pack's jobs have the same key, or none.
-CREATE OR REPLACE FUNCTION braid.shares_a_key(p_keys bytea, p_ends integer[]) RETURNS boolean LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN p_keys IS NULL OR cardinality(p_ends) = 1 THEN true
-            WHEN p_ends[1] > 0 AND substr(p_keys, p_ends[1] + 1) = substr(p_keys, 1, p_ends[1] * (cardinality(p_ends) - 1))
-            THEN p_ends = ARRAY(SELECT generate_series(p_ends[1], p_ends[1] * cardinality(p_ends), p_ends[1]))
-            ELSE false END;
+-- Whether all of a pack's jobs have the same key, or none. It returns a row so that it is inlined.
+CREATE OR REPLACE FUNCTION braid.shares_a_key(p_keys bytea, p_ends integer[]) RETURNS TABLE (shares boolean) LANGUAGE sql IMMUTABLE
+BEGIN ATOMIC
+  SELECT CASE WHEN p_keys IS NULL OR cardinality(p_ends) = 1 THEN true
+              WHEN p_ends[1] > 0 AND substr(p_keys, p_ends[1] + 1) = substr(p_keys, 1, p_ends[1] * (cardinality(p_ends) - 1))
+              THEN p_ends = ARRAY(SELECT generate_series(p_ends[1], p_ends[1] * cardinality(p_ends), p_ends[1]))
+              ELSE false END;
+END;
 
 -- Adds a step of a group's new entries to its index, and gives a ticket to each key that has none.
 -- A pack of one key is one run, so a tenant's bulk load costs by the pack.
@@ -113,10 +115,8 @@ BEGIN
     FROM (SELECT w.place_order, w.pack, p.*,
                  generate_series((w.first_seq - w.pack_seq)::integer, (w.last_seq - w.pack_seq)::integer, p.size::integer) AS i
           FROM unnest(f.stretches) w,
-               LATERAL (SELECT p.keys, p.key_ends,
-                               CASE WHEN p.key_hashes[1] <> p.key_hashes[2] THEN 1
-                                    WHEN braid.shares_a_key(p.keys, p.key_ends) THEN w.last_seq - w.first_seq + 1 ELSE 1 END::smallint AS size
-                        FROM braid.packs p WHERE p.slot = w.slot AND p.id = w.pack OFFSET 0) p) e
+               LATERAL (SELECT p.keys, p.key_ends, CASE WHEN one.shares THEN w.last_seq - w.first_seq + 1 ELSE 1 END::smallint AS size
+                        FROM braid.packs p, braid.shares_a_key(p.keys, p.key_ends) one WHERE p.slot = w.slot AND p.id = w.pack OFFSET 0) p) e
     GROUP BY 1
   ), runs AS (
     INSERT INTO braid.key_runs (lane_group, key, last_rank, ranks, packs, sizes)
