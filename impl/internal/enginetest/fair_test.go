@@ -95,7 +95,8 @@ func TestASmallKeyIsFoundBehindALongBacklog(t *testing.T) {
 func TestUpkeepIndexesWhatClaimsHaveNot(t *testing.T) {
 	f := stillFixture(t)
 	f.setFair(true)
-	f.enqueue(append(numberedRange(1, 410_000, "big"), numbered(0, "small"))...)
+	f.exec(`SELECT braid.enqueue('q', 'k', to_json(n), ordering_key => 'big') FROM generate_series(1, 10001) n`) // over two steps of packs
+	f.enqueue(numbered(0, "small"))
 	f.placeAll("q")
 	f.wantTurns(1)
 	f.maintain()

@@ -33,7 +33,7 @@ type queueLoop struct {
 	handlers    map[string]*Handler // by kind; "" takes the rest
 	concurrency int
 	busy        atomic.Int64
-	holdsKeys   atomic.Bool // as of the last claim
+	holdsKeys   atomic.Bool // or places under a limit, as of the last claim
 	freed, wake signal
 	polled      signal // asks for one claim, where wake also shortens the pauses after it
 }

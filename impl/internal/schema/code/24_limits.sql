@@ -111,7 +111,8 @@ RETURNS TABLE (tokens double precision, at tid, turn bigint) LANGUAGE sql STABLE
 BEGIN ATOMIC
   SELECT least(braid.key_burst(m), b.tokens + m.key_rate_limit * greatest(date_part('epoch', p_now - b.counted_at), 0)), b.at, b.turn
   FROM (SELECT) one
-  LEFT JOIN (SELECT b.ctid AS at, b.* FROM braid.key_buckets b WHERE b.queue_id = p_queue_id AND b.key = p_key ORDER BY b.turn DESC LIMIT 1) b ON true;
+  LEFT JOIN (SELECT b.ctid AS at, b.* FROM braid.key_buckets b
+             WHERE b.queue_id = p_queue_id AND b.key = p_key ORDER BY b.turn DESC LIMIT 1) b ON true;
 END;
 
 -- Takes a token for each time that a key is named.
@@ -145,7 +146,8 @@ BEGIN ATOMIC
   SELECT least(
     1000000,
     CASE WHEN p_key <> '' THEN m.max_running_per_key - coalesce((p_running -> encode(p_key, 'hex'))::integer, 0) END,
-    CASE WHEN p_key <> '' AND m.key_rate_limit IS NOT NULL THEN (SELECT floor(b.tokens)::integer FROM braid.key_bucket(m, p_queue_id, p_key, p_now) b) END);
+    CASE WHEN p_key <> '' AND m.key_rate_limit IS NOT NULL
+         THEN (SELECT floor(b.tokens)::integer FROM braid.key_bucket(m, p_queue_id, p_key, p_now) b) END);
 END;
 
 -- How soon to claim again when limits have left jobs waiting. An ending in another process wakes nobody.

@@ -34,7 +34,8 @@ BEGIN
     v_horizon := least(v_horizon, l.place_order);
   END LOOP;
 
-  SELECT array_agg(ROW(r.lane, r.slot, r.pack, r.place_order, r.first_seq, r.last_seq - r.size + 1, r.last_seq, r.published_at, r.has_unique)::braid.stretch),
+  SELECT array_agg(ROW(r.lane, r.slot, r.pack, r.place_order, r.first_seq, r.last_seq - r.size + 1, r.last_seq,
+                       r.published_at, r.has_unique)::braid.stretch),
          coalesce(sum(r.size), 0), coalesce(sum(r.bytes), 0),
          v_horizon IS NOT NULL OR count(*) = p_packs OR coalesce(bool_or(r.before + r.size >= p_places AND r.followed), false)
   INTO f.stretches, f.places, f.bytes, f.more

@@ -2,7 +2,7 @@
 -- Returns the new packs, each with the time when its first job had become ready. A pack is of one shard, so the jobs go by shard,
 -- unless a change of width has left a key on two.
 -- Action: Pull.  Locks: the caller holds the queue's, exclusively, which orders that lane's writers.
--- Why:    it copies from pack to pack. Going through job_record, as reenter does, costs four times as much.
+-- Why:    it copies from pack to pack. Going through job_record, as reenter does, costs several times as much.
 CREATE OR REPLACE FUNCTION braid.pull(p_queue text, p braid.picks, p_from bigint, p_now timestamptz) RETURNS braid.stretch[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -59,7 +59,7 @@ BEGIN
     FROM (SELECT s.*, w.ready_at, v_end + sum(s.size) OVER (ORDER BY w.n) AS last_seq
           FROM unnest(v_packs, v_ready_at) WITH ORDINALITY w(pack, ready_at, n),
                LATERAL (SELECT * FROM braid.pack_shapes s WHERE s.slot = v_slot AND s.pack = w.pack OFFSET 0) s) s
-    RETURNING ROW(r.lane, r.slot, r.pack, r.place_order, r.first_seq, r.first_seq, r.last_seq, r.published_at, r.has_unique)::braid.stretch AS stretch)
-  SELECT array_agg(n.stretch) INTO v_pulled FROM placed n;
+    RETURNING ROW(r.lane, r.slot, r.pack, r.place_order, r.first_seq, r.first_seq, r.last_seq, r.published_at, r.has_unique)::braid.stretch AS s)
+  SELECT array_agg(n.s) INTO v_pulled FROM placed n;
   RETURN v_pulled;
 END $$;

@@ -30,7 +30,8 @@ CREATE OR REPLACE FUNCTION braid.gather_picks(p_queue text, p braid.picks, p_in_
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   RETURN ARRAY(
-    SELECT ROW(r.lane, r.slot, r.pack, r.place_order, r.first_seq, r.first_seq + e.first, r.first_seq + e.last, r.published_at, r.has_unique)::braid.stretch
+    SELECT ROW(r.lane, r.slot, r.pack, r.place_order, r.first_seq, r.first_seq + e.first, r.first_seq + e.last,
+               r.published_at, r.has_unique)::braid.stretch
     FROM (SELECT e.pack, braid.rank_ordinal(min(e.rank)) AS first, braid.rank_ordinal(max(e.rank)) AS last
           FROM (SELECT unnest(p.ranks) AS rank, unnest(p.packs) AS pack) e WHERE e.rank < p_in_lanes GROUP BY e.pack) e,
          LATERAL (SELECT * FROM braid.ranges r WHERE r.pack = e.pack LIMIT 1) r

@@ -9,7 +9,8 @@ DECLARE
   v_group bigint := b.lane_group;
 BEGIN
   IF NOT b.behind THEN
-    IF NOT EXISTS (SELECT FROM braid.key_tickets t WHERE t.lane_group = v_group) AND NOT EXISTS (SELECT FROM braid.key_runs k WHERE k.lane_group = v_group) THEN
+    IF NOT EXISTS (SELECT FROM braid.key_tickets t WHERE t.lane_group = v_group)
+       AND NOT EXISTS (SELECT FROM braid.key_runs k WHERE k.lane_group = v_group) THEN
       RETURN false;
     ELSIF (braid.front_of(v_group, NULL, 1, 1)).places > 0 THEN
       RETURN false;
