@@ -34,6 +34,7 @@ type queueLoop struct {
 	concurrency int
 	busy        atomic.Int64
 	holdsKeys   atomic.Bool // or places under a limit, as of the last claim
+	strict      atomic.Bool // likewise
 	freed, wake signal
 	polled      signal // asks for one claim, where wake also shortens the pauses after it
 }
@@ -93,10 +94,13 @@ func (q *queueLoop) room() int { return q.concurrency - int(q.busy.Load()) }
 // portion is the most that one claim takes. Jobs that hold keys keep their room until they are reported,
 // so with all of a large room in one claim, claiming, running and reporting would take turns.
 func (q *queueLoop) portion() int {
-	if q.holdsKeys.Load() {
+	switch {
+	case !q.holdsKeys.Load():
+		return q.concurrency
+	case q.strict.Load():
 		return max(q.concurrency/3, minPortion)
 	}
-	return q.concurrency
+	return max(q.concurrency/2, minPortion) // under a limit, a report does not wait for a claim's lock
 }
 
 // plenty is the room that is worth a claim at once.
@@ -144,6 +148,7 @@ func (q *queueLoop) start(ctx context.Context, packs []store.ClaimedPack) {
 		}
 	}
 	q.holdsKeys.Store(claimed[0].job.Lease.IsAwaited())
+	q.strict.Store(claimed[0].job.Lease.Strict)
 	suspected := w.active.add(claimed)
 	if ctx.Err() != nil {
 		w.active.cancelAll(errStopping)
