@@ -35,10 +35,13 @@ type shape struct {
 	padBytes   int
 	priorities int
 	keys       int64
-	queues     int  // jobs go to any of so many, all of which the worker has
-	allKinds   bool // jobs take the kinds in turn
-	traced     bool // each job has its own request id in its metadata
-	unique     bool // by its arguments, until it has ended
+	queues     int // jobs go to any of so many, all of which the worker has
+	dealing    dealing
+	onlyKey    string // of every job
+	settings   string // more of the queue's, as JSON
+	allKinds   bool   // jobs take the kinds in turn
+	traced     bool   // each job has its own request id in its metadata
+	unique     bool   // by its arguments, until it has ended
 	strict     bool
 	used       bool // each of its queues has run a job before
 	stuck      bool // every job has the key that never finishes
@@ -92,8 +95,10 @@ func (s shape) key(n int64) string {
 	switch {
 	case s.stuck:
 		return stuckKey
+	case s.onlyKey != "":
+		return s.onlyKey
 	case s.keys > 0:
-		return "account-" + strconv.FormatInt(n%s.keys, 10)
+		return "account-" + strconv.FormatInt(s.dealing.keyNumber(n, s.keys), 10)
 	}
 	return ""
 }
