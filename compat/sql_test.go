@@ -17,6 +17,7 @@ var (
 	publicFunctions = []string{
 		"enqueue", "was_duplicate", "complete_callback", "fail_callback", "resume_callback",
 		"grant_enqueue", "grant_callbacks", "grant_work", "key_hash", "shard_for_key",
+		"cancel", "retry", "reschedule", "grant_control",
 	}
 	publicRelations = []string{
 		"jobs", "queue_meta", "queue_enqueue_heads", "queue_claim_heads", "ready_entries", "lease_claims", "done_entries",

@@ -120,7 +120,7 @@ func TestWhatWasRevokedStaysRevoked(t *testing.T) {
 		REVOKE ALL ON FUNCTION braid.enqueue_packs FROM %[1]s;
 		REVOKE ALL ON ALL FUNCTIONS IN SCHEMA braid FROM %[2]s, PUBLIC`, onlySQL, former)
 	must(0, must(impl.New(pool))(t).Migrate(t.Context()))(t)
-	for role, want := range map[string][]string{onlySQL: {"enqueue", "enqueue_job", "schema_version"}, former: nil} {
+	for role, want := range map[string][]string{onlySQL: {"enqueue", "enqueue_job", "enqueue_v1", "schema_version"}, former: nil} {
 		got := column[string](t, pool, `SELECT DISTINCT proname FROM pg_proc
 			WHERE pronamespace = 'braid'::regnamespace AND has_function_privilege($1, oid, 'EXECUTE') ORDER BY 1`, role)
 		if !slices.Equal(got, want) {

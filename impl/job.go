@@ -56,7 +56,7 @@ type Enqueued struct {
 	ID int64
 	// Shard is where the job went, or -1 if it is scheduled or a duplicate.
 	Shard int
-	// Duplicate reports that a unique job was dropped.
+	// Duplicate reports that a unique job was dropped or, with [Unique.Replace], has replaced that job's contents.
 	Duplicate bool
 }
 

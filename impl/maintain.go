@@ -12,9 +12,9 @@ type Maintenance struct {
 	Pruned, PrunesBlocked int
 }
 
-// Maintain does one step of all that workers do in the background: it rescues, makes due jobs
+// Maintain does one step of all that workers do in the background: it applies changes, rescues, makes due jobs
 // ready, applies callbacks, rotates, prunes and tidies. Any number of processes may call it at
-// once. One step handles up to 10,000 rows of each sort. Callers of [Client.Work] need not call it.
+// once. One step handles up to 10,000 rows of each sort, and 500 changes of each queue. Callers of [Client.Work] need not call it.
 func (c *Client) Maintain(ctx context.Context) (Maintenance, error) {
 	m, err := c.steps.Maintain(ctx)
 	return Maintenance(m), failed("maintain", err)

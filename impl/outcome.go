@@ -12,6 +12,7 @@ import (
 
 // Complete ends attempts as completed. If some leases are lost it returns a
 // [*LeaseLostError], and the other jobs are completed all the same.
+// It waits for an open transaction that has cancelled one of them.
 func (c *Client) Complete(ctx context.Context, leases ...Lease) error {
 	lost, err := c.steps.Complete(ctx, held(leases))
 	return failed("complete", cmp.Or(err, lostError(lost)))

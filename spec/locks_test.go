@@ -126,6 +126,10 @@ func (r *recorder) differences(lists map[string][]request) []string {
 // partOf reports whether a list has the transaction's requests, in order. A try
 // is safe wherever a wait is.
 func (tx *transaction) partOf(list []request) bool {
+	// Only a caller who changes a job may ask for the gate or a queue.
+	if change := (request{Lock: "change", Waits: true}); slices.Contains(list, change) && !slices.Contains(tx.requests, change) {
+		return false
+	}
 	rest := tx.requests
 	for _, want := range list {
 		if len(rest) > 0 && rest[0].Lock == want.Lock && rest[0].Shared == want.Shared && (want.Waits || !rest[0].Waits) {

@@ -32,7 +32,8 @@ enqueued in order, all or nothing, and the other flags apply to every job.`,
 		Example: `  braid enqueue mail welcome '{"to":"ada@example.com"}'
   braid enqueue ledger post '{"cents":250}' --key account-7
   braid enqueue ledger post --file entries.jsonl --key-field account
-  braid enqueue reports daily --delay 1h --unique`,
+  braid enqueue reports daily --delay 1h --unique
+  braid enqueue search reindex '{"page":7}' --unique-key page-7 --replace --delay 5s --max-wait 1m`,
 		Args:              takes(2, 3),
 		ValidArgsFunction: a.completeQueues(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -66,6 +67,8 @@ enqueued in order, all or nothing, and the other flags apply to every job.`,
 	flags.StringVar(&f.unique.Key, "unique-key", "", "be unique by this `key`, not by the arguments")
 	flags.BoolVar(&f.unique.UntilEnded, "unique-until-ended", false, "be unique until the job has ended")
 	flags.DurationVar(&f.unique.Period, "unique-period", 0, "allow one such job in each period of this length")
+	flags.BoolVar(&f.unique.Replace, "replace", false, "give a duplicate that has not started these arguments and this run time; with --delay, a debounce")
+	flags.DurationVar(&f.unique.MaxWait, "max-wait", 0, "with --replace, run within this long of the first enqueue (default no limit)")
 	cmd.MarkFlagsMutuallyExclusive("key", "key-field")
 	cmd.MarkFlagsMutuallyExclusive("delay", "run-at")
 	cmd.MarkFlagsMutuallyExclusive("unique-until-ended", "unique-period")
@@ -101,7 +104,7 @@ func (f *enqueueFlags) newJob(cmd *cobra.Command, args []string) (job impl.NewJo
 		}
 		job.Metadata[name] = value
 	}
-	if f.isUnique || f.unique.Key != "" || f.unique.UntilEnded || f.unique.Period != 0 {
+	if u := f.unique; f.isUnique || u.Key != "" || u.UntilEnded || u.Period != 0 || u.Replace || u.MaxWait != 0 {
 		job.Unique = &f.unique
 	}
 	return job, job.Validate()
@@ -117,7 +120,11 @@ func enqueueOne(ctx context.Context, a *app, job impl.NewJob) error {
 		return err
 	}
 	result := results[0]
-	if result.Duplicate && !a.json {
+	switch {
+	case !result.Duplicate || a.json:
+	case job.Unique.Replace:
+		fmt.Fprintf(a.stderr, "replaced job %d\n", result.ID)
+	default:
 		fmt.Fprintf(a.stderr, "not enqueued: it is a duplicate of job %d\n", result.ID)
 	}
 	return a.print(map[string]any{"id": result.ID, "shard": result.Shard, "duplicate": result.Duplicate},

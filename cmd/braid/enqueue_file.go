@@ -69,7 +69,9 @@ func enqueueFile(ctx context.Context, a *app, template impl.NewJob, path, keyFie
 	added := len(ids) - duplicates
 	return a.print(map[string]any{"enqueued": added, "duplicates": duplicates, "ids": ids}, func(p *page) {
 		p.linef("enqueued %s", count(added, "job"))
-		if duplicates > 0 {
+		if duplicates > 0 && template.Unique.Replace {
+			p.linef("made %s", count(duplicates, "replacement"))
+		} else if duplicates > 0 {
 			p.linef("dropped %s", count(duplicates, "duplicate"))
 		}
 	})

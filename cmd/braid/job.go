@@ -28,8 +28,8 @@ func newJobCommand(a *app) *cobra.Command {
 	move.Flags().StringVar(&toQueue, "to", "", "the `queue` to move them to")
 	cobra.CheckErr(errors.Join(move.MarkFlagRequired("to"), move.RegisterFlagCompletionFunc("to", a.queueNames)))
 
-	return group("job", "List, show, cancel, retry and move jobs",
-		newJobListCommand(a), newJobShowCommand(a), move,
+	return group("job", "List, show, cancel, retry, reschedule and move jobs",
+		newJobListCommand(a), newJobShowCommand(a), move, newJobRescheduleCommand(a),
 		newJobChangeCommand(a, jobChange{
 			verb: "cancel", past: "cancelled", short: "End jobs; a running one loses its lease",
 			states: unfinished, apply: (*impl.Client).Cancel,

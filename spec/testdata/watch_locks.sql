@@ -8,7 +8,8 @@ FROM unnest('{a,b}'::text[]) queue;
 
 CREATE TABLE watch.keys AS
 SELECT k.* FROM watch.queues q, LATERAL (
-  VALUES (braid.queue_lock_key(q.id), 'queue ' || q.n), (braid.place_lock_key(q.id), 'place ' || q.n), (braid.claim_lock_key(q.id), 'claim')
+  VALUES (braid.queue_lock_key(q.id), 'queue ' || q.n), (braid.place_lock_key(q.id), 'place ' || q.n), (braid.claim_lock_key(q.id), 'claim'),
+         (braid.queue_flag(q.id), 'flag')
   UNION ALL
   SELECT braid.claim_lock_key(braid.lane_id(q.queue, 2, shard)), 'claim' FROM generate_series(0, 1) shard
 ) k(key, name);
@@ -18,7 +19,8 @@ RETURN coalesce((SELECT k.name FROM watch.keys k WHERE k.key = name.key), 'unkno
 
 CREATE FUNCTION watch.name(space integer, key integer) RETURNS text LANGUAGE sql
 RETURN coalesce(('{maintenance,gate,survey}'::text[])[key - braid.lock_number(0)],
-                CASE WHEN key - braid.slot_lock_number(0) BETWEEN 0 AND 3 THEN 'slot' END, 'unknown ' || key);
+                CASE WHEN key - braid.slot_lock_number(0) BETWEEN 0 AND 3 THEN 'slot'
+                     WHEN key BETWEEN braid.job_flag(0) AND braid.job_flag(126) THEN 'flag' END, 'unknown ' || key);
 
 -- It names a transaction without giving it an id, which a placer must not have yet.
 CREATE FUNCTION watch.report(name text, key text, shared boolean, tried boolean, row_key text DEFAULT NULL) RETURNS void LANGUAGE plpgsql AS $$
@@ -56,6 +58,7 @@ CREATE TRIGGER watch BEFORE INSERT OR UPDATE OR DELETE ON braid.leases FOR EACH 
 CREATE TRIGGER watch BEFORE INSERT ON braid.fingerprints FOR EACH ROW EXECUTE FUNCTION watch.row_lock('fingerprint');
 CREATE TRIGGER watch BEFORE UPDATE OR DELETE ON braid.deferred_jobs FOR EACH ROW EXECUTE FUNCTION watch.row_lock('deferred');
 CREATE TRIGGER watch BEFORE UPDATE OR DELETE ON braid.dlq_entries FOR EACH ROW EXECUTE FUNCTION watch.row_lock('dead');
+CREATE TRIGGER watch BEFORE INSERT ON braid.changes FOR EACH ROW EXECUTE FUNCTION watch.row_lock('change');
 
 -- Each call of an advisory lock function goes through a twin that reports it first. A function
 -- that has no twin here fails.

@@ -41,7 +41,14 @@ CompleteTx(outcome) == Share("slot") \o Share("table receipts") \o Lock(outcome)
 \* At COMMIT, PREPARE TRANSACTION or SET CONSTRAINTS. In another schema it is the same request.
 Stamp == Share("table arrivals")
 
+\* A change to a job: see Control. It waits for a queue and for an outcome, and keeps neither.
+Settle == Share("flag") \o Gate \o Lock("queue 1") \o Lock("outcome 1")
+\* What a step adds, once it has written, in a queue that has a change.
+FindChange == Try("flag") \o Try("change")
+
 Callers == [
+  Change |-> Row \o Lock("fingerprint") \o Lock("change") \o Lock("deferred") \o Settle \o Write \o Stamp,
+  CompleteTxBesideChange |-> Share("slot") \o Share("table receipts") \o Try("flag") \o Lock("change") \o Lock("outcome 1"),
   Enqueue |-> Lock("fingerprint") \o Write \o Stamp,
   RowThenEnqueue |-> Row \o Lock("fingerprint") \o Write \o Stamp,
   StampThenRow |-> Write \o Stamp \o Row,
@@ -69,6 +76,10 @@ Steps == [
   \* Also Promote and Apply.
   RescueCallback |-> Maintenance \o Lock("deferred") \o Queues,
   Tidy |-> Try("maintenance") \o Gate \o Lock("dead") \o Queues,
+  ClaimBesideChange |-> Gate \o Lock("queue 1") \o PlaceInClaim("place 1") \o Try("claim") \o FindChange,
+  CompleteBesideChange |-> Gate \o Lock("outcome 1") \o FindChange \o Lock("queue 1"),
+  CancelBesideChange |-> Gate \o Lock("queue 1") \o FindChange,
+  ApplyChange |-> Gate \o Lock("place 1") \o Lock("queue 1") \o Try("outcome 1") \o Try("flag") \o Try("deferred"),
   Adopt |-> Try("survey") \o Gate,
   Carry |-> Try("survey") \o Try("slot") \o Try("gate"),
   \* Also Rotate and Seal.
@@ -82,7 +93,7 @@ Program(t) == Programs[kind[t]]
 TypeOK == \A t \in Transactions : kind[t] \in Kinds /\ done[t] \in 0..Len(Program(t)) /\ held[t] \subseteq Range(Program(t))
 
 \* A worker does not give one lease to Complete and to an open CompleteTx at once.
-Possible(kinds) == ~({"Complete", "RowThenCompleteTx", "CompleteTxThenRow"} \subseteq kinds)
+Possible(kinds) == ~({"Complete", "CompleteTxThenRow"} \subseteq kinds /\ kinds \cap {"RowThenCompleteTx", "Change"} # {})
 
 RECURSIVE Listed(_)
 Listed(S) == IF S = {} THEN <<>> ELSE LET x == CHOOSE y \in S : TRUE IN <<x>> \o Listed(S \ {x})
@@ -101,9 +112,12 @@ Request(t) == Program(t)[done[t] + 1]
 Conflict(a, b) == a.lock = b.lock /\ a.row = b.row /\ ~(a.shared /\ b.shared)
 Holders(t) == {u \in Transactions \ {t} : \E h \in held[u] : Conflict(h, Request(t))}
 
+\* These are taken in a block that is rolled back at once.
+LetGo(t) == Request(t).lock \in IF kind[t] = "Change" THEN {"queue 1", "outcome 1"} ELSE {"flag", "change"}
+
 Acquire(t) ==
   /\ Active(t) /\ Holders(t) = {}
-  /\ held' = [held EXCEPT ![t] = @ \cup {Request(t)}]
+  /\ held' = [held EXCEPT ![t] = IF LetGo(t) THEN @ ELSE @ \cup {Request(t)}]
   /\ done' = [done EXCEPT ![t] = @ + 1]
   /\ UNCHANGED kind
 
@@ -144,7 +158,7 @@ WaitsFor(t, u) ==
   \/ Request(t).shared /\ Conflict(Request(t), Request(u)) /\ Holders(u) # {}
 
 \* The application's own, a unique job's, and those of calls that name a job.
-Rows == {"caller's row", "fingerprint", "outcome 1", "outcome 2"}
+Rows == {"caller's row", "fingerprint", "outcome 1", "outcome 2", "change", "deferred"}
 
 \* Nobody waits for a caller's transaction but for a row, and there is no cycle.
 NoDeadlock ==

@@ -23,7 +23,12 @@ type Unique struct {
 	Fingerprint string `json:"fingerprint"` // in hex, of the queue, the kind and the key
 	Digest      string `json:"digest"`      // in hex, of the last two, which a move does not change
 	Period      string `json:"period,omitempty"`
+	Replace     bool   `json:"replace,omitempty"`
+	MaxWait     string `json:"max_wait,omitempty"`
 }
+
+// travelsAlone reports whether a job needs a pack of its own, as one does that may replace its twin.
+func (h *Header) travelsAlone() bool { return h.Unique != nil && h.Unique.Replace }
 
 // ConditionsOf returns, as JSON, those of a job that is sent alone, or "" if it has none.
 func ConditionsOf(j *Job) (string, error) {

@@ -114,7 +114,8 @@ func (p *Pack) growth(j *Job) int {
 }
 
 func (p *Pack) accepts(j *Job) bool {
-	return len(p.Members) < MaxJobs && p.bytes+p.growth(j) <= maxBytes && p.Conditions.Schedule == j.Schedule
+	return len(p.Members) < MaxJobs && p.bytes+p.growth(j) <= maxBytes && p.Conditions.Schedule == j.Schedule &&
+		!p.first.travelsAlone() && !j.travelsAlone()
 }
 
 func (p *Pack) add(j *Job, index int32, width int) {

@@ -1,6 +1,7 @@
 package producer
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"time"
@@ -18,6 +19,8 @@ type Unique struct {
 	Key        string
 	UntilEnded bool
 	Period     time.Duration
+	Replace    bool
+	MaxWait    time.Duration
 }
 
 // Fingerprint is nil for a job that is not unique.
@@ -43,6 +46,10 @@ func (j *Job) describeUnique(o *job.Options, h *pack.Header) error {
 		return nil
 	case u.Period != 0 && u.UntilEnded:
 		return job.Errorf(job.ErrInvalid, "a job is unique until it ends or for a period, not both")
+	case u.Replace && (u.Period != 0 || u.UntilEnded):
+		return job.Errorf(job.ErrInvalid, "a job that replaces its twin is unique until it is claimed, not until it ends or for a period")
+	case u.MaxWait != 0 && !u.Replace:
+		return job.Errorf(job.ErrInvalid, "a longest wait is only for a job that replaces its twin")
 	case u.Period != 0:
 		// Its fingerprint outlives it, so the job need not know.
 	case u.UntilEnded:
@@ -53,6 +60,7 @@ func (j *Job) describeUnique(o *job.Options, h *pack.Header) error {
 	digest := sha256.Sum256(j.appendKindAndKey(nil))
 	h.Unique = &pack.Unique{
 		Fingerprint: hex.EncodeToString(j.Fingerprint()), Digest: hex.EncodeToString(digest[:]), Period: store.Interval(j.Unique.Period),
+		Replace: j.Unique.Replace, MaxWait: store.Interval(j.Unique.MaxWait),
 	}
-	return job.CheckDuration("the unique period", j.Unique.Period)
+	return cmp.Or(job.CheckDuration("the unique period", j.Unique.Period), job.CheckDuration("the longest wait", j.Unique.MaxWait))
 }

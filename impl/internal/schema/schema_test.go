@@ -32,7 +32,7 @@ func TestOnlyNowAndTheListedFilesReadTheClock(t *testing.T) {
 		// These define braid.now, ration notifications, and bound a report's hold of the gate.
 		"clock_timestamp": regexp.MustCompile(`_(routing|wake|overview|audit|stalled_steps)\.sql$`),
 		// These use it as a transaction's name, and not as a time.
-		"transaction_timestamp": regexp.MustCompile(`_(write|enqueue|strays)\.sql$`),
+		"transaction_timestamp": regexp.MustCompile(`_(write|enqueue|strays|control)\.sql$`),
 	}
 	readsClock := regexp.MustCompile(`(?i)[^.\w](clock_timestamp|statement_timestamp|transaction_timestamp|now)\(|current_timestamp`)
 	paths, err := fs.Glob(files, "code/*.sql")
@@ -56,7 +56,7 @@ var definition = regexp.MustCompile(`(?i)CREATE\s+(OR\s+REPLACE\s+)?(?:FUNCTION|
 
 // misdefined returns the functions and views that code/ could not be applied over, or that it defines too often.
 func misdefined(sql string) (names []string) {
-	allowed := map[string]int{"enqueue": 2} // for a key of text, and of bytes
+	allowed := map[string]int{"enqueue": 4, "enqueue_v1": 2} // for a key of text or bytes, and arguments of json or jsonb
 	seen := map[string]int{}
 	for _, m := range definition.FindAllStringSubmatch(sql, -1) {
 		if seen[m[2]]++; m[1] == "" || seen[m[2]] > max(allowed[m[2]], 1) {

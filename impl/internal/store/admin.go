@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -15,11 +16,18 @@ const deadBatch = 500
 // fingerprintPause is how long a step that met a producer's open transaction leaves its queue to the claims.
 const fingerprintPause = 200 * time.Millisecond
 
-// patientStep is step, again for as long as it gives way to a transaction that has locked a fingerprint.
+// patientStep is step, again for as long as it gives way to a transaction that has locked a fingerprint or changed a job.
 func (s *Store) patientStep(ctx context.Context, sql string, args []any, each rowFunc) error {
 	const lockNotAvailable = "55P03"
 	for {
-		if err := s.step(ctx, sql, args, each); sqlState(err) != lockNotAvailable {
+		err := s.step(ctx, sql, args, each)
+		if _, yielded := YieldedTo(err); yielded {
+			if applied, err := s.ApplyChanges(ctx, math.MaxInt); err != nil {
+				return err
+			} else if applied > 0 {
+				continue
+			}
+		} else if sqlState(err) != lockNotAvailable {
 			return err
 		}
 		select {
@@ -31,19 +39,18 @@ func (s *Store) patientStep(ctx context.Context, sql string, args []any, each ro
 }
 
 func (s *Store) Cancel(ctx context.Context, id int64) error {
-	return s.change(ctx, `SELECT * FROM braid.cancel($1)`, []any{id},
-		job.StateScheduled, job.StateReady, job.StateBlocked, job.StateRunning, job.StateWaiting, job.StateDead)
+	return s.change(ctx, `SELECT * FROM braid.cancel_step($1)`, []any{id}, cancellable...)
 }
 
 func (s *Store) Retry(ctx context.Context, id int64) error {
-	return s.change(ctx, `SELECT * FROM braid.retry($1)`, []any{id}, job.StateScheduled)
+	return s.change(ctx, `SELECT * FROM braid.retry_step($1)`, []any{id}, job.StateScheduled)
 }
 
 func (s *Store) Move(ctx context.Context, id int64, toQueue string) error {
 	if err := job.CheckName("queue", toQueue); err != nil {
 		return err
 	}
-	return s.change(ctx, `SELECT * FROM braid.move($1, $2)`, []any{id, toQueue}, job.StateScheduled, job.StateReady, job.StateBlocked)
+	return s.change(ctx, `SELECT * FROM braid.move($1, $2)`, []any{id, toQueue}, unstarted...)
 }
 
 // change runs a step on one job, again whenever the job moves on between the step's look and its write.
@@ -56,10 +63,8 @@ func (s *Store) change(ctx context.Context, sql string, args []any, states ...jo
 		switch err := s.patientStep(ctx, sql, args, into(&state, &done)); {
 		case err != nil || done:
 			return err
-		case state == nil:
-			return job.ErrNoSuchJob
-		case !slices.Contains(states, *state):
-			return job.Errorf(job.ErrWrongState, "it is %s, and must be one of %v", *state, states)
+		case state == nil || !slices.Contains(states, *state):
+			return refusedIn(state, states)
 		}
 	}
 }

@@ -19,14 +19,14 @@ const (
 
 // Due says which steps have work.
 type Due struct {
-	Rescue, Expire, Answer, Promote, Release bool
-	Next                                     time.Duration // NoHint if nothing is scheduled
+	Rescue, Expire, Answer, Promote, Release, Change bool
+	Next                                             time.Duration // NoHint if nothing is scheduled
 }
 
 func (s *Store) DueSteps(ctx context.Context) (due Due, err error) {
 	var nextUS int64
-	err = s.step(ctx, `SELECT d.rescue, d.expire, d.answer, d.promote, d.release, coalesce(d.next_due_us, -1) FROM braid.due_steps() d`,
-		nil, into(&due.Rescue, &due.Expire, &due.Answer, &due.Promote, &due.Release, &nextUS))
+	err = s.step(ctx, `SELECT d.rescue, d.expire, d.answer, d.promote, d.release, d.change, coalesce(d.next_due_us, -1) FROM braid.due_steps() d`,
+		nil, into(&due.Rescue, &due.Expire, &due.Answer, &due.Promote, &due.Release, &due.Change, &nextUS))
 	if due.Next = NoHint; nextUS >= 0 {
 		due.Next = microseconds(min(nextUS, job.MaxDuration.Microseconds()))
 	}

@@ -17,6 +17,7 @@ const (
 	codeNoPrivilege        = "42501"
 	codeTooManyConnections = "53300"
 	codeLeaseLost          = "BR001"
+	codeChanged            = "BR003"
 )
 
 // sqlState returns the code of an error from the server, or "". The error may be a handler's, whose methods may panic.

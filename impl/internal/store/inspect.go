@@ -53,6 +53,9 @@ func (s *Store) showJob(ctx context.Context, id int64) (info job.Info, err error
 }
 
 func (s *Store) Counts(ctx context.Context, queue string) (map[job.State]int64, error) {
+	if err := s.showChanges(ctx); err != nil {
+		return nil, err
+	}
 	counts := map[job.State]int64{}
 	err := s.readQueue(ctx, `SELECT * FROM braid.count_jobs($1)`, queue, func(row scanner) error {
 		var (

@@ -61,6 +61,8 @@ func (s *Store) Jobs(ctx context.Context, f JobFilter) (JobPage, error) {
 	at, err := f.start()
 	if err == nil && at.Section == 0 && cmp.Or(f.State, job.StateReady) == job.StateReady {
 		_, err = s.catchUp(ctx, f.Queue)
+	} else if err == nil {
+		err = s.showChanges(ctx)
 	}
 	if err != nil {
 		return JobPage{}, err

@@ -52,6 +52,9 @@ func (s *Store) catchUp(ctx context.Context, queue string) (names []string, err 
 			return nil, err
 		}
 	}
+	if err := s.showChanges(ctx); err != nil {
+		return nil, err
+	}
 	queues, err := s.queuesToPlace(ctx, queue)
 	for i := 0; i < len(queues) && err == nil; i++ {
 		if names = append(names, queues[i].name); queues[i].backlog {

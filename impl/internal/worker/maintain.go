@@ -63,7 +63,11 @@ func (s *Steps) advance(ctx context.Context, m *Maintenance) (next time.Duration
 	if err != nil {
 		return store.NoHint, err
 	}
-	var errs [4]error
+	var errs [5]error
+	var changed int
+	if due.Change { // first, so that no other step moves a job that has been cancelled
+		changed, errs[4] = s.store.ApplyChanges(ctx, dueBatch)
+	}
 	m.Rescued, errs[0] = s.rescue(ctx, due)
 	if due.Answer {
 		errs[1] = s.ApplyAnswers(ctx)
@@ -74,7 +78,7 @@ func (s *Steps) advance(ctx context.Context, m *Maintenance) (next time.Duration
 	if due.Release {
 		errs[3] = repeat(ctx, s.store.ApplyReleases)
 	}
-	if next = due.Next; max(len(m.Rescued), len(m.Promoted)) >= dueBatch {
+	if next = due.Next; max(len(m.Rescued), len(m.Promoted), changed) >= dueBatch {
 		next = 0
 	}
 	return next, errors.Join(errs[:]...)

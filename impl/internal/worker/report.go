@@ -44,11 +44,14 @@ func (w *worker) report(ctx context.Context, box *outbox) {
 		if batch = w.gather(ctx, box, batch[:0]); len(batch) == 0 {
 			return
 		}
-		w.deliver(ctx, calls, batch)
+		held := w.deliver(ctx, calls, batch)
 		for _, a := range batch {
 			if a.keepsRoom {
 				a.leave()
 			}
+		}
+		if len(held) > 0 {
+			w.reportLater(held)
 		}
 		clear(batch)
 	}
@@ -79,9 +82,10 @@ func (w *worker) gather(ctx context.Context, box *outbox, batch []*attempt) []*a
 }
 
 // deliver writes a batch's outcomes, until it succeeds or ctx ends. Writing one twice is harmless:
-// the second finds its lease lost.
-func (w *worker) deliver(ctx context.Context, calls *retrier, batch []*attempt) {
+// the second finds its lease lost. It returns the attempts whose jobs an open transaction holds.
+func (w *worker) deliver(ctx context.Context, calls *retrier, batch []*attempt) (held []*attempt) {
 	var (
+		isHeld    = map[job.Place]bool{}
 		completed = make([]job.Lease, 0, len(batch))
 		failures  []job.Failure
 		refused   error
@@ -94,10 +98,17 @@ func (w *worker) deliver(ctx context.Context, calls *retrier, batch []*attempt) 
 		}
 	}
 	ok := calls.do(ctx, ctx, func(ctx context.Context) error {
-		_, err := w.outcomes.Complete(ctx, completed)
+		_, heldLeases, err := w.outcomes.completions().try(ctx, completed)
+		var heldFailures []job.Failure
 		if err == nil {
 			completed = nil
-			_, err = w.outcomes.Fail(ctx, failures)
+			_, heldFailures, err = w.outcomes.failures().try(ctx, failures)
+		}
+		for _, l := range heldLeases {
+			isHeld[l.Place] = true
+		}
+		for _, f := range heldFailures {
+			isHeld[f.Place] = true
 		}
 		if store.IsAboutTheData(err) {
 			refused, err = err, nil
@@ -106,19 +117,19 @@ func (w *worker) deliver(ctx context.Context, calls *retrier, batch []*attempt) 
 	})
 	switch {
 	case !ok:
-		return
+		return nil
 	case refused != nil && len(batch) > 1:
-		w.deliver(ctx, calls, batch[:len(batch)/2])
-		w.deliver(ctx, calls, batch[len(batch)/2:])
-		return
+		return append(w.deliver(ctx, calls, batch[:len(batch)/2]), w.deliver(ctx, calls, batch[len(batch)/2:])...)
 	case refused != nil:
 		w.logger.ErrorContext(ctx, "braid: the database refused a job's outcome; the job will be rescued",
 			"job", batch[0].job.ID, "error", refused)
 	}
-	w.active.remove(batch)
+	reported, held := splitHeld(batch, isHeld)
+	w.active.remove(reported)
 	if slices.ContainsFunc(failures, func(f job.Failure) bool { return f.Outcome != job.Dead && !f.InTx.Load() }) {
 		w.dueSoon.send()
 	}
+	return held
 }
 
 // heartbeat renews leases before they are half spent, and cancels the handlers whose leases are lost.

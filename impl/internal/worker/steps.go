@@ -57,7 +57,7 @@ func countJobs(packs []store.ClaimedPack) (n int) {
 	return n
 }
 
-func (s *Steps) Complete(ctx context.Context, leases []job.Lease) (lost []job.Lease, err error) {
+func (s *Steps) complete(ctx context.Context, leases []job.Lease) (lost []job.Lease, err error) {
 	leases, lost, err = s.store.Complete(ctx, leases)
 	if err != nil {
 		return nil, err
@@ -90,7 +90,7 @@ func (s *Steps) CompleteIn(ctx context.Context, tx store.Tx, l job.Lease) (lost 
 	return nil, nil
 }
 
-func (s *Steps) Fail(ctx context.Context, failures []job.Failure) (lost []job.Lease, err error) {
+func (s *Steps) fail(ctx context.Context, failures []job.Failure) (lost []job.Lease, err error) {
 	if lost, err = s.store.Fail(ctx, failures); err != nil {
 		return nil, err
 	}

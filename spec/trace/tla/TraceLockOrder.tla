@@ -25,7 +25,8 @@ Earlier(e) == IF e.first THEN <<>> ELSE asked[e.client]
 
 Ask(t, e) ==
   LET requests == Append(Earlier(e), e.request)
-      Suits(k) == (e.caller => k \in DOMAIN Callers) /\ Fits(requests, Programs[k])
+      \* No history changes a job in a transaction, and that list would let any caller ask for a queue.
+      Suits(k) == k # "Change" /\ (e.caller => k \in DOMAIN Callers) /\ Fits(requests, Programs[k])
   IN /\ ~Active(t) /\ (e.first => held[t] = {})
      /\ IF Suits(kind[t]) THEN UNCHANGED kind
         ELSE {k \in Kinds : Suits(k)} # {} /\ kind' = [kind EXCEPT ![t] = CHOOSE k \in Kinds : Suits(k)]

@@ -9,6 +9,7 @@
 --   queue        queue_lock_key(queue id)
 --   claim lock   claim_lock_key(lane)       only ever tried
 --
+-- The flags of 27_changed_jobs.sql are only ever shared or tried.
 -- lock_number(4) stands alone, for the length of a sequence repair. A producer takes none of the others.
 
 -- Keeps two schemas of one database out of each other's locks.

@@ -12,6 +12,11 @@ BEGIN
   PERFORM braid.check_strict_priority(p_queue, m.strict, p_keyed, p_priority) FROM braid.queue_meta m WHERE m.queue = p_queue;
 END $$;
 
+-- When a job is to run. Its longest wait counts from p_first_at, when it was first enqueued.
+CREATE OR REPLACE FUNCTION braid.run_time(p_conditions jsonb, p_now timestamptz, p_first_at timestamptz) RETURNS timestamptz LANGUAGE sql STABLE
+RETURN least(coalesce((p_conditions ->> 'run_at')::timestamptz, p_now + (p_conditions ->> 'delay')::interval, p_now),
+             p_first_at + (p_conditions #>> '{unique,0,max_wait}')::interval);
+
 -- Enqueues a pack that has been routed, less its duplicates: see find_twins. id is that of the first job that is
 -- kept, and the shard is null unless it is ready. p_conditions may have run_at or delay, and unique.
 CREATE OR REPLACE FUNCTION braid.enqueue_pack(
@@ -31,6 +36,11 @@ BEGIN
 
   IF p_conditions IS NOT NULL THEN
     twins := CASE WHEN jsonb_array_length(p_conditions -> 'unique') = cardinality(p_arg_ends) THEN braid.find_twins(p_queue, p_conditions -> 'unique', id) END;
+    IF cardinality(twins) = 1 AND p_conditions #> '{unique,0,replace}' = 'true' THEN
+      twins := braid.replace_twin(twins, braid.job_from(
+        p_id => id, p_queue => p_queue, p_priority => p_priority, p_shard => p_shard, p_args => p_args, p_key => p_keys,
+        p_key_hash => p_key_hashes[1], p_enqueued_at => NULL, p_options => p_options -> 0), p_conditions);
+    END IF;
     IF twins IS NOT NULL THEN
       IF array_position(twins, NULL) IS NULL THEN
         RETURN;
@@ -46,7 +56,7 @@ BEGIN
     END IF;
 
     v_now := braid.now();
-    v_run_at := coalesce((p_conditions ->> 'run_at')::timestamptz, v_now + (p_conditions ->> 'delay')::interval);
+    v_run_at := braid.run_time(p_conditions, v_now, v_now);
     IF v_run_at > v_now THEN
       INSERT INTO braid.deferred_jobs (id, queue, state, run_at, job)
       SELECT enqueue_pack.id + i, p_queue, 'scheduled', v_run_at, braid.job_from(

@@ -33,6 +33,9 @@ BEGIN
   INSERT INTO braid.receipts (lane, first_seq, last_seq, claimed_at, expires_at, token, size, slot, worker, has_ties)
   VALUES (p_lane, r.first_seq, r.last_seq, v_now, v_now + p_lease, p_token, r.size - r.packed, r.slot, p_worker,
           r.has_unique OR p_meta."strict" IS TRUE);
+  IF braid.may_have_changes() THEN
+    r.passed := r.passed + braid.hold_changed(p_lane, r.first_seq, r.last_seq);
+  END IF;
   IF r.has_unique THEN
     r.passed := r.passed + braid.start_unique(p_lane, r.first_seq, r.last_seq);
   END IF;

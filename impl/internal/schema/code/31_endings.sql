@@ -46,8 +46,8 @@ END $$;
 
 -- Ends jobs that are at hand, each in its state, and stores those that no lane's outcome speaks for:
 -- the dead, and with p_aside the completed and the cancelled.
-CREATE OR REPLACE FUNCTION braid.end_records(p_jobs braid.job_record[], p_states text[], p_aside boolean) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+CREATE OR REPLACE FUNCTION braid.end_records(p_jobs braid.job_record[], p_states text[], p_aside boolean, p_in_callers_tx boolean DEFAULT false)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   j      braid.job_record;
   v_at   integer := 0;
@@ -64,7 +64,7 @@ BEGIN
       INSERT INTO braid.finished_jobs (id, state, ended_at, job) VALUES (j.id, p_states[v_at], braid.now(), j);
     END IF;
   END LOOP;
-  PERFORM braid.end_jobs(array_agg(e.id), array_agg(e.queue), array_agg(e.key), v_dead) FROM unnest(p_jobs) e HAVING count(*) > 0;
+  PERFORM braid.end_jobs(array_agg(e.id), array_agg(e.queue), array_agg(e.key), v_dead, p_in_callers_tx) FROM unnest(p_jobs) e HAVING count(*) > 0;
 END $$;
 
 CREATE OR REPLACE FUNCTION braid.bury(p_jobs braid.job_record[]) RETURNS void LANGUAGE sql

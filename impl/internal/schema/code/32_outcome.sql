@@ -42,6 +42,9 @@ BEGIN
     v_tied := v_lanes IS NOT NULL;
   END;
 
+  IF braid.may_have_changes() THEN
+    PERFORM braid.yield_entries(p_lanes, p_firsts, p_lasts);
+  END IF;
   -- A search for any row would read all that an old snapshot keeps.
   IF pg_relation_size('braid.callbacks') > 0 THEN
     PERFORM braid.void_callbacks(p_lanes, p_firsts, p_lasts);
@@ -100,6 +103,9 @@ BEGIN
          array_agg(d.job) FILTER (WHERE d.outcome = 'dead')
   INTO v_lanes, v_seqs, v_tokens, v_dead FROM decided d;
 
+  IF braid.may_have_changes() THEN
+    PERFORM braid.yield_entries(v_lanes, v_seqs, v_seqs);
+  END IF;
   IF v_tokens IS NOT NULL THEN
     PERFORM braid.void_callback(token) FROM unnest(v_tokens) token;
   END IF;
@@ -143,5 +149,7 @@ BEGIN
   EXCEPT
   SELECT l.lane, l.lane_seq FROM braid.leased_entries(p_lanes, p_firsts, p_lasts, p_receipts, p_tokens) l,
                                  braid.ended_between(l.slot, l.lane, l.lane_seq, l.lane_seq) e
-  WHERE e.ended = 0;
+  WHERE e.ended = 0
+    AND NOT EXISTS (SELECT FROM braid.leases k, LATERAL (SELECT FROM braid.changes c WHERE c.job_id = k.job_id OFFSET 0) c
+                    WHERE k.lane = l.lane AND k.lane_seq = l.lane_seq OFFSET 0);
 END $$;

@@ -46,7 +46,13 @@ BEGIN
     c := braid.find_carried_receipt(p_lane, p_seq, p_token);
   END IF;
 
+  IF braid.may_have_changes() THEN
+    PERFORM braid.yield_in_tx(p_job, p_waits => true);
+  END IF;
   INSERT INTO braid.outcomes (lane, lane_seq, ended_at, outcome, slot) VALUES (p_lane, p_seq, braid.now(), 'completed', c.slot);
+  IF braid.may_have_changes() THEN
+    PERFORM braid.yield_in_tx(p_job, p_waits => false);
+  END IF;
   -- From here on this transaction blocks the job's rescue, so it may not sit idle for longer than a lease.
   PERFORM set_config('idle_in_transaction_session_timeout', least(
             nullif(date_part('epoch', current_setting('idle_in_transaction_session_timeout')::interval), 0) * 1000,

@@ -42,6 +42,18 @@ BEGIN ATOMIC
   UNION ALL SELECT * FROM braid.find_side_job(p_id);
 END;
 
+-- Jobs as callers' transactions have left them. Until its change is applied, each is also where it was.
+CREATE OR REPLACE VIEW braid.changed_jobs AS
+SELECT c.job_id AS id, (c.job).queue, c.state, c.attempt, c.job, NULL::bigint AS lane, NULL::bigint AS lane_seq, NULL::smallint AS slot,
+       c.run_at, CASE c.state WHEN 'cancelled' THEN c.changed_at END AS ended_at, c.job_id AS pack, 0 AS ordinal
+FROM braid.changes c;
+
+CREATE OR REPLACE FUNCTION braid.current_job(p_id bigint) RETURNS SETOF braid.lane_jobs LANGUAGE sql STABLE
+BEGIN ATOMIC
+  SELECT * FROM braid.changed_jobs j WHERE j.id = p_id
+  UNION ALL SELECT * FROM braid.find_job(p_id) WHERE NOT EXISTS (SELECT FROM braid.changes c WHERE c.job_id = p_id);
+END;
+
 -- The place that a job in a lane has, or would get now. It is null past the first thousand packs that wait for one.
 CREATE OR REPLACE FUNCTION braid.place_of(j braid.lane_jobs) RETURNS bigint
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -82,5 +94,5 @@ END $$;
 CREATE OR REPLACE FUNCTION braid.show_job(p_id bigint) RETURNS SETOF braid.job_details
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-  RETURN QUERY SELECT d.* FROM braid.find_job(p_id) j, braid.job_info(j, braid.place_of(j)) d;
+  RETURN QUERY SELECT d.* FROM braid.current_job(p_id) j, braid.job_info(j, braid.place_of(j)) d;
 END $$;

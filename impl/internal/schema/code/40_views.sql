@@ -15,10 +15,10 @@ SELECT id, queue, (job).kind, convert_from((job).args, 'UTF8')::json AS args, (j
        CASE WHEN state <> 'scheduled' THEN (job).shard END AS enqueue_shard, state, attempt, (job).max_attempts,
        CASE WHEN braid.lane_priority(lane) > 0 THEN lane_seq END AS lane_seq, (job).timeout, (job).metadata, (job).errors,
        (job).enqueued_at, run_at, ended_at
-FROM (SELECT j.id, j.queue, j.state, j.attempt, j.job, j.lane, j.lane_seq, j.run_at, j.ended_at FROM braid.lane_jobs j
+FROM (SELECT j.id, j.queue, j.state, j.attempt, j.job, j.lane, j.lane_seq, j.run_at, j.ended_at, false AS is_change FROM braid.lane_jobs j
       WHERE j.lane_seq IS NOT NULL
       UNION ALL
-      SELECT j.job_id, u.queue, 'ready', coalesce((j.options -> 'attempts')::integer, 0), j.job, u.lane, u.first_seq + j.ordinal, u.published_at, NULL
+      SELECT j.job_id, u.queue, 'ready', coalesce((j.options -> 'attempts')::integer, 0), j.job, u.lane, u.first_seq + j.ordinal, u.published_at, NULL, false
       -- Strays too, which have no place to show. A join in place of the grouping could be planned as a nested loop.
       FROM (SELECT u.queue, u.lane, u.slot, u.pack, min(u.first_seq) AS first_seq, max(u.published_at) AS published_at
             FROM (SELECT u.queue, u.lane, u.slot, u.pack, u.first_seq, u.published_at FROM braid.unplaced_packs u
@@ -28,7 +28,10 @@ FROM (SELECT j.id, j.queue, j.state, j.attempt, j.job, j.lane, j.lane_seq, j.run
             GROUP BY u.queue, u.lane, u.slot, u.pack) u,
            LATERAL (SELECT * FROM braid.packed_jobs j WHERE j.slot = u.slot AND j.pack = u.pack OFFSET 0) j
       UNION ALL
-      SELECT j.id, j.queue, j.state, j.attempt, j.job, j.lane, j.lane_seq, j.run_at, j.ended_at FROM braid.side_jobs j) j;
+      SELECT j.id, j.queue, j.state, j.attempt, j.job, j.lane, j.lane_seq, j.run_at, j.ended_at, false FROM braid.side_jobs j
+      UNION ALL
+      SELECT j.id, j.queue, j.state, j.attempt, j.job, j.lane, j.lane_seq, j.run_at, j.ended_at, true FROM braid.changed_jobs j) j
+WHERE j.is_change OR NOT EXISTS (SELECT FROM braid.changes c WHERE c.job_id = j.id);
 
 -- Priority 0 is a strict queue's release lane.
 CREATE OR REPLACE VIEW braid.lane_names AS

@@ -58,8 +58,12 @@ BEGIN
   PERFORM braid.void_callback(s.callback);
 END $$;
 
+-- Tells the worker of a job that has lost its lease.
+CREATE OR REPLACE FUNCTION braid.stop_handler(p_id bigint) RETURNS void LANGUAGE sql
+RETURN CASE WHEN pg_notification_queue_usage() < 0.5 THEN pg_notify(braid.channel(), 'c' || p_id::text) END; -- as in wake
+
 -- Action: Cancel.  Keeps: OneOutcome.
-CREATE OR REPLACE FUNCTION braid.cancel(p_id bigint, OUT state text, OUT done boolean)
+CREATE OR REPLACE FUNCTION braid.cancel_step(p_id bigint, OUT state text, OUT done boolean)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   w record := braid.withdraw(p_id, '{scheduled,ready,blocked,running,waiting,dead}', 'cancelled');
@@ -69,20 +73,20 @@ BEGIN
   IF NOT done THEN
     RETURN;
   END IF;
+  PERFORM braid.yield_to_changes(ARRAY[p_id]);
   PERFORM braid.end_records(ARRAY[w.job], '{cancelled}', p_aside => state NOT IN ('ready', 'running'));
-  IF state = 'running' AND pg_notification_queue_usage() < 0.5 THEN -- as in wake
-    PERFORM pg_notify(braid.channel(), 'c' || p_id::text);
-  END IF;
+  PERFORM braid.stop_handler(p_id) WHERE state = 'running';
 END $$;
 
 -- Makes a scheduled job ready now.
-CREATE OR REPLACE FUNCTION braid.retry(p_id bigint, OUT state text, OUT done boolean)
+CREATE OR REPLACE FUNCTION braid.retry_step(p_id bigint, OUT state text, OUT done boolean)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   w record := braid.withdraw(p_id, '{scheduled}', NULL);
 BEGIN
   state := w.state;
   done := w.done;
+  PERFORM braid.yield_to_changes(ARRAY[p_id]);
   IF done THEN
     PERFORM braid.reenter(ARRAY[w.job], 'width');
   END IF;
@@ -114,6 +118,7 @@ BEGIN
     END IF;
     v_jobs := v_jobs || j;
   END LOOP;
+  PERFORM braid.yield_to_changes(p_ids);
   PERFORM braid.reenter(v_jobs, 'width');
   RETURN cardinality(v_jobs);
 END $$;

@@ -10,6 +10,7 @@ DECLARE
   v_at     integer := 0;
   v_ready  braid.job_record[] := '{}';
 BEGIN
+  PERFORM braid.yield_to_changes(array_agg(m.id)) FROM unnest(p_jobs) m;
   PERFORM braid.free_keys(array_agg(m.id), array_agg(m.queue), array_agg(m.key)) FROM unnest(p_jobs) m;
   FOREACH j IN ARRAY p_jobs LOOP
     PERFORM braid.check_strict_priority(p_to, v_strict, j.key IS NOT NULL, j.priority);
@@ -79,11 +80,13 @@ DECLARE
 BEGIN
   PERFORM braid.enter_gate();
   IF p_scheduled THEN
+    PERFORM set_config('lock_timeout', '100ms', true); -- a caller's transaction may have one of these, and want the next
     WITH taken AS (
       DELETE FROM braid.deferred_jobs d WHERE d.id = ANY (ARRAY(
         SELECT s.id FROM braid.deferred_jobs s WHERE s.queue = p_from AND s.state = 'scheduled' ORDER BY s.id LIMIT 500 FOR UPDATE))
       RETURNING d.*)
     SELECT coalesce(array_agg(t.job), '{}'), array_agg(t.run_at) INTO v_jobs, v_run_ats FROM taken t;
+    PERFORM set_config('lock_timeout', '0', true);
   ELSE
     more := braid.insist_on_places(v_queue_id);
     PERFORM braid.lock_queue(v_queue_id);

@@ -1,14 +1,15 @@
 -- Who may do what. Nobody may call a function that runs with the owner's rights until granted.
 -- The rest can do nothing that their caller could not.
 
--- The privileges that make up each of the three grants.
+-- The privileges that make up each of the grants.
 CREATE OR REPLACE FUNCTION braid.grant_contents()
 RETURNS TABLE (grant_name text, id oid, kind text, name text, target text, privilege text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
   SELECT g.name, o.id, o.kind, o.name, replace(o.kind, 'VIEW', 'TABLE') || ' ' || o.address, p.privilege
   FROM braid.schema_objects() o
-  JOIN (VALUES ('enqueue',   '{schema_version,oldest_client,check_whole,open_step,enqueue,enqueue_job,enqueue_packs}'::text[]),
+  JOIN (VALUES ('enqueue',   '{schema_version,oldest_client,check_whole,open_step,enqueue,enqueue_v1,enqueue_job,enqueue_packs}'::text[]),
                ('callbacks', '{schema_version,oldest_client,check_whole,open_step,answer_callback}'),
+               ('control',   '{schema_version,oldest_client,check_whole,open_step,change_job,cancel,retry,reschedule}'),
                ('work',      NULL)) g(name, functions)
     ON g.functions IS NULL OR (o.kind = 'FUNCTION' AND o.name = ANY (g.functions)),
   unnest(CASE o.kind WHEN 'FUNCTION' THEN '{EXECUTE}'::text[]
@@ -47,6 +48,10 @@ RETURN braid.give_grant('enqueue', role_name);
 -- Lets a role answer the callbacks whose tokens it knows, and nothing else.
 CREATE OR REPLACE FUNCTION braid.grant_callbacks(role_name text) RETURNS void LANGUAGE sql
 RETURN braid.give_grant('callbacks', role_name);
+
+-- Lets a role cancel, retry and reschedule any job in its own transactions, and nothing else.
+CREATE OR REPLACE FUNCTION braid.grant_control(role_name text) RETURNS void LANGUAGE sql
+RETURN braid.give_grant('control', role_name);
 
 -- Lets a role do all that the library does, except change the schema.
 CREATE OR REPLACE FUNCTION braid.grant_work(role_name text) RETURNS void LANGUAGE sql
