@@ -121,6 +121,9 @@ func (d *draft) claimHead(l Lane, lease time.Duration) []Claimed {
 		d.postpone(j, Scheduled, duplicateDelay)
 		return nil
 	}
+	if d.setAside(&j, e) {
+		return nil
+	}
 	e.Claimed, e.Expires, e.length = true, d.Now.Add(lease), lease
 	if j.Timeout > 0 {
 		e.Deadline = e.Expires.Add(j.Timeout)

@@ -12,11 +12,11 @@
 //	Enqueue  = Write, Stamp, Commit
 //	Claim    = Place, then ClaimHead for each lane in turn
 //	Rescue   = Sweep, then RescueLease and RescueCallback for all that is due
-//	Maintain = Rescue, Apply, Promote, Release, Place, Adopt, Rotate, then Carry, Seal and Prune for each resting slot, and Discard
+//	Maintain = ApplyChange, Rescue, Apply, Promote, Release, Place, Adopt, Rotate, then Carry, Seal and Prune for each resting slot, and Discard
 //
 // [State.Check] holds a state against the guarantees.
 //
-// Left out: arguments and errors' text; cron; snapshots, so
+// Left out: errors' text; cron; snapshots, so
 // where the engine raises a serialization error the model still decides; and
 // packing, so each entry is its own pack. Place takes all arrivals in one step, and
 // needs no bookmark to find them. The model remembers a finished job for ever,

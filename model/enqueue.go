@@ -74,7 +74,10 @@ func (s State) Commit(env Env, tx TxID) (State, error) {
 
 // Rollback forgets a transaction.
 func (s State) Rollback(tx TxID) (State, error) {
-	return s.step(Env{}, func(d *draft) { delete(d.txs, tx) })
+	return s.step(Env{}, func(d *draft) {
+		delete(d.txs, tx)
+		d.dropChanges(tx)
+	})
 }
 
 func (d *draft) write(id TxID, slot int, jobs []Job) []Enqueued {
@@ -144,6 +147,7 @@ func (d *draft) commit(id TxID) {
 	for _, e := range tx.Entries {
 		d.arrive(d.jobs[e.Job], e, span{tx.Entries[0].Stamp, d.stamp})
 	}
+	d.commitChanges(id, tx)
 	for i, p := range tx.Completes {
 		if j, ok := d.decide(p); ok {
 			j.Ended, j.callback.outlives = tx.completed[i], !slices.Contains(tx.voids, p)

@@ -9,7 +9,7 @@ import (
 // until a rescue takes it. It decides nothing, so it does not wait for an open CompleteTx.
 func (s State) Extend(env Env, lease Place) (State, error) {
 	return s.step(env, func(d *draft) {
-		if e := d.at(lease); d.require(e != nil && e.Claimed && !e.Ended, ErrLeaseLost) {
+		if e := d.at(lease); d.require(e != nil && e.Claimed && !e.Ended && !d.HasChange(e.Job), ErrLeaseLost) {
 			e.Leased, e.Expires = true, d.Now.Add(e.length)
 			if !e.Deadline.IsZero() && e.Expires.After(e.Deadline) {
 				e.Expires = e.Deadline
@@ -27,9 +27,9 @@ func (s State) Complete(env Env, lease Place) (State, error) {
 func (s State) CompleteAll(env Env, leases ...Place) (State, []Place, error) {
 	return query(s, env, func(d *draft) (lost []Place) {
 		for _, lease := range leases {
-			if e := d.at(lease); e == nil || !e.Claimed || e.Ended {
+			if e := d.at(lease); e == nil || !e.Claimed || e.Ended || d.HasChange(e.Job) {
 				lost = append(lost, lease)
-			} else if j, ok := d.decide(lease); ok {
+			} else if j, ok := d.decide(lease); ok && d.require(!d.Held(j.ID), ErrWouldWait) {
 				d.end(j, Completed)
 			}
 		}
@@ -47,7 +47,7 @@ func (s State) CompleteTx(id TxID, lease Place) (State, error) {
 func (s State) CompleteTxAt(env Env, id TxID, lease Place) (State, error) {
 	return s.step(env, func(d *draft) {
 		tx, _ := d.Tx(id)
-		if d.require(!slices.Contains(tx.Completes, lease), ErrLeaseLost) && d.leased(lease) != nil {
+		if d.require(!slices.Contains(tx.Completes, lease), ErrLeaseLost) && d.mayReport(lease) && d.leased(lease) != nil {
 			tx.Completes, tx.completed = append(tx.Completes, lease), append(slices.Clip(tx.completed), d.Now)
 			if d.jobs[d.at(lease).Job].callback.token.Lease == lease {
 				tx.voids = append(slices.Clip(tx.voids), lease)
@@ -78,6 +78,9 @@ func (s State) Snooze(env Env, lease Place, delay time.Duration) (State, error) 
 
 func (s State) finish(env Env, lease Place, then func(*draft, Job)) (State, error) {
 	return s.step(env, func(d *draft) {
+		if !d.mayReport(lease) {
+			return
+		}
 		if j, ok := d.decide(lease); ok {
 			then(d, j)
 		}

@@ -80,7 +80,7 @@ func (d *draft) givePlace(e Entry) {
 // of their transactions' last stamps (LaneFIFO).
 func (d *draft) arrive(j Job, e Entry, commit span) {
 	e.entered = entering{commit, e.Stamp}
-	if j.Shard = e.Shard; !j.claimed {
+	if j.Shard = e.Shard; !j.claimed && !d.holds(j) { // one that was set aside with its key is still first
 		j.entered = e.entered
 	}
 	d.put(j, Ready)

@@ -107,7 +107,7 @@ func (d *draft) reenter(j Job, cause Cause) {
 
 // due returns the jobs in a state whose time has come, by time and then by id.
 func (d *draft) due(state JobState) []Job {
-	jobs := slices.DeleteFunc(d.Jobs(), func(j Job) bool { return j.State != state || j.RunAt.After(d.Now) })
+	jobs := slices.DeleteFunc(d.Jobs(), func(j Job) bool { return j.State != state || j.RunAt.After(d.Now) || d.rowHeld(j.ID) })
 	slices.SortStableFunc(jobs, func(a, b Job) int { return a.RunAt.Compare(b.RunAt) })
 	return jobs
 }

@@ -46,6 +46,7 @@ type Maintenance struct {
 // Maintain does all that is due.
 func (s State) Maintain(env Env) (State, Maintenance, error) {
 	return query(s, env, func(d *draft) (m Maintenance) {
+		d.applyChanges()
 		m.Rescued = d.rescue()
 		d.applyAll()
 		m.Promoted = d.promoteDue()

@@ -47,6 +47,7 @@ type Job struct {
 	Timeout     time.Duration // the time limit of one attempt; zero is none
 	RunAt       time.Time     // when it falls due or, if waiting, is rescued
 	Unique      Unique
+	Args        string
 
 	State   JobState
 	Shard   int    // of its latest entry
@@ -56,8 +57,9 @@ type Job struct {
 	Enqueued, Ended time.Time
 	Failures        []Failure // the latest, oldest first
 
-	claimed  bool // at least once
-	callback callback
+	claimed   bool // at least once
+	callback  callback
+	timesHeld int
 
 	// Only Check reads these.
 	entered  entering // when it became ready
@@ -159,9 +161,10 @@ type Env struct {
 
 // State is the whole database. Make the first with [New].
 type State struct {
-	queues map[string]Queue
-	jobs   map[JobID]Job
-	txs    map[TxID]Tx
+	queues  map[string]Queue
+	jobs    map[JobID]Job
+	txs     map[TxID]Tx
+	changes changes
 
 	entries    []Entry // in the order in which they were placed
 	arrivals   []Entry // committed, with no place yet

@@ -20,6 +20,7 @@ var (
 		"ReadSettings", "ChooseLock", "LockQueue", "OpenQueue", "TryLane", "NextRun",
 		"FindOpen", "ConfirmLease", "FindExpired", "ListOpen", "ListDue", "LockDue", "DropLease", "GiveWay", "ListKept",
 		"TakeFirst", "FindNewest", "LockNewest", "CheckNewest", "Succeed", "Tidy",
+		"HoldJob", "AwaitClaims", "ConfirmState", "WriteOutcome", "TryFlags", "FindChange", "Yield", "SetAside",
 	}
 	notInSQL = []string{"LeaseLost", "PruneBlocked", "FindHeld", "Age", "Begin", "FindReceipt", "Commit", "Rollback", "Enqueue", "Snapshot", "Read"}
 )

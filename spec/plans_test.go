@@ -39,6 +39,8 @@ var unplanned = []string{
 	"Packs.ReceiptNotCut",
 	// When a row is tidied away depends on the transactions of the whole cluster.
 	"Fingerprints",
+	// These stop inside one call too. The engine's tests of control stop it there with a trigger.
+	"Control",
 }
 
 func planPath(name string) string { return filepath.Join("..", "traces", "pass", "tlc-"+name+".jsonl") }
