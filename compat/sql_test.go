@@ -17,6 +17,7 @@ var (
 	publicFunctions = []string{
 		"enqueue", "was_duplicate", "complete_callback", "fail_callback", "resume_callback",
 		"grant_enqueue", "grant_callbacks", "grant_work", "key_hash", "shard_for_key",
+		"cancel", "retry", "reschedule", "grant_control",
 		"set_schedule", "pause_schedule", "resume_schedule", "delete_schedule", "grant_schedules",
 	}
 	publicRelations = []string{

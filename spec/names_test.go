@@ -21,6 +21,7 @@ var (
 		"FindOpen", "ConfirmLease", "FindExpired", "ListOpen", "ListDue", "LockDue", "DropLease", "GiveWay", "ListKept",
 		"SetClock", "LockTick", "Fire", "LockSchedule", "SetSchedule", "PauseSchedule", "ResumeSchedule",
 		"TakeFirst", "FindNewest", "LockNewest", "CheckNewest", "Succeed", "Tidy",
+		"HoldJob", "AwaitClaims", "ConfirmState", "WriteOutcome", "TryFlags", "FindChange", "Yield", "SetAside",
 	}
 	notInSQL = []string{"LeaseLost", "PruneBlocked", "FindHeld", "Age", "Begin", "FindReceipt", "Commit", "Rollback", "Enqueue", "Snapshot", "Read", "SetClock"}
 )

@@ -64,7 +64,11 @@ func (s *Steps) advance(ctx context.Context, m *Maintenance, listed []string) (d
 	if due, err = s.store.DueSteps(ctx, listed); err != nil {
 		return store.Due{Next: store.NoHint}, err
 	}
-	var errs [4]error
+	var errs [5]error
+	var changed int
+	if due.Change { // first, so that no other step moves a job that has been cancelled
+		changed, errs[4] = s.store.ApplyChanges(ctx, dueBatch)
+	}
 	m.Rescued, errs[0] = s.rescue(ctx, due)
 	if due.Answer {
 		errs[1] = s.ApplyAnswers(ctx)
@@ -75,7 +79,7 @@ func (s *Steps) advance(ctx context.Context, m *Maintenance, listed []string) (d
 	if due.Release {
 		errs[3] = repeat(ctx, s.store.ApplyReleases)
 	}
-	if max(len(m.Rescued), len(m.Promoted)) >= dueBatch {
+	if max(len(m.Rescued), len(m.Promoted), changed) >= dueBatch {
 		due.Next = 0
 	}
 	return due, errors.Join(errs[:]...)

@@ -3,8 +3,13 @@
 -- The last step of every claim, for entries that now have a receipt. Returns how many it held back from the worker.
 CREATE OR REPLACE FUNCTION braid.start_run(p_lane bigint, p_first bigint, p_last bigint, p_has_unique boolean) RETURNS integer
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  v_held integer := 0;
 BEGIN
-  RETURN CASE WHEN p_has_unique THEN braid.start_unique(p_lane, p_first, p_last) ELSE 0 END;
+  IF braid.may_have_changes() THEN
+    v_held := braid.hold_changed(p_lane, p_first, p_last);
+  END IF;
+  RETURN v_held + CASE WHEN p_has_unique THEN braid.start_unique(p_lane, p_first, p_last) ELSE 0 END;
 END $$;
 
 -- Takes one run. It looks p_ahead entries further than it wants, to park a stuck key's followers in bulk.
