@@ -320,6 +320,27 @@ func TestAUniqueJobSkipsTheTicksThatItOverlaps(t *testing.T) {
 	f.wantFired("15:00", "1@15:00")
 }
 
+func TestAScheduleFromSQLIsUniqueAsOneFromGo(t *testing.T) {
+	f := clockFixture(t)
+	cases := map[string]impl.Unique{
+		`unique_key => 'u'`: {Key: "u"}, `unique_key => '', unique_until_ended => true`: {UntilEnded: true},
+		`unique_key => 'u', unique_period => '24 hours'`:           {Key: "u", Period: 24 * time.Hour},
+		`unique_key => 'u', replace => true, max_wait => '1 hour'`: {Key: "u", Replace: true, MaxWait: time.Hour},
+	}
+	stored := func(name string) string {
+		return queryOne[string](f, `SELECT concat_ws(' ', options, u -> 'digest', (u ->> 'period')::interval, (u -> 'replace')::boolean IS TRUE, (u ->> 'max_wait')::interval)
+			FROM braid.timetable, jsonb_extract_path(conditions, 'unique', '0') u WHERE name = $1`, name)
+	}
+	for options, unique := range cases {
+		s := hourly("go", 1)
+		s.Job.Unique = &unique
+		f.setSchedules(s)
+		f.exec(`SELECT braid.set_schedule('sql', '@hourly', 'q', 'k', to_jsonb(1), ` + options + `)`)
+		wantEqual(f, options, stored("sql"), stored("go"))
+	}
+	f.wantFired("13:00", "1@13:00")
+}
+
 func TestABadScheduleIsRefusedWhenItIsSet(t *testing.T) {
 	f := clockFixture(t)
 	f.setStrict(true)
@@ -354,7 +375,8 @@ func TestABadScheduleIsRefusedWhenItIsSet(t *testing.T) {
 		`zone => 'UTC+3'`: "no time zone", `priority => 0`: "1 to 4", `priority => 5`: "1 to 4", `priority => 1, ordering_key => 'key'`: "strict",
 		`ordering_key => repeat('k', 1025)`: "1024", `max_attempts => 0`: "1 to 1000000", `max_attempts => 1000001`: "1 to 1000000",
 		`timeout => '0'`: "positive", `timeout => '101 years'`: "100 years", `delay => '-1s'`: "from 0", `delay => '101 years'`: "100 years",
-		`metadata => '{"n": 1}'`: "strings",
+		`metadata => '{"n": 1}'`: "strings", `unique_until_ended => true`: "unique_key", `replace => true`: "unique_key",
+		`unique_period => '1h'`: "unique_key", `max_wait => '1h'`: "unique_key",
 	} {
 		if strings.Contains(arguments, "=>") {
 			arguments = `'s', '@daily', 'q', 'k', ` + arguments

@@ -56,7 +56,7 @@ var definition = regexp.MustCompile(`(?i)CREATE\s+(OR\s+REPLACE\s+)?(?:FUNCTION|
 
 // misdefined returns the functions and views that code/ could not be applied over, or that it defines too often.
 func misdefined(sql string) (names []string) {
-	allowed := map[string]int{"enqueue": 4, "enqueue_v1": 2} // for a key of text or bytes, and arguments of json or jsonb
+	allowed := map[string]int{"enqueue": 4, "enqueue_v1": 2, "set_schedule": 2} // for a key of text or bytes, and arguments of json or jsonb
 	seen := map[string]int{}
 	for _, m := range definition.FindAllStringSubmatch(sql, -1) {
 		if seen[m[2]]++; m[1] == "" || seen[m[2]] > max(allowed[m[2]], 1) {

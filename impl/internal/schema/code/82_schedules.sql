@@ -52,14 +52,17 @@ BEGIN
   WHERE t.name = p_name;
 END $$;
 
+-- Intervals are stored as text, in the one style that every session reads alike.
 CREATE OR REPLACE FUNCTION braid.set_schedule(
   name text, cron text, queue text, kind text, args json DEFAULT '{}', zone text DEFAULT 'UTC', ordering_key text DEFAULT NULL,
   priority integer DEFAULT 2, max_attempts integer DEFAULT NULL, timeout interval DEFAULT NULL, metadata jsonb DEFAULT NULL,
-  delay interval DEFAULT NULL)
-RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+  delay interval DEFAULT NULL, unique_key text DEFAULT NULL, unique_until_ended boolean DEFAULT false, unique_period interval DEFAULT NULL,
+  replace boolean DEFAULT false, max_wait interval DEFAULT NULL)
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET IntervalStyle = iso_8601 AS $$
 DECLARE
-  v_key   bytea := coalesce(convert_to(ordering_key, 'UTF8'), '');
-  v_fault text := CASE
+  v_unique jsonb;
+  v_key    bytea := coalesce(convert_to(ordering_key, 'UTF8'), '');
+  v_fault  text := CASE
     WHEN braid.is_name(queue) IS NOT TRUE THEN 'a queue name must be 1 to 128 bytes of printable text'
     WHEN braid.is_name(kind) IS NOT TRUE THEN 'a kind name must be 1 to 128 bytes of printable text'
     WHEN length(v_key) > 1024 THEN format('ordering key: %s bytes is over the limit of 1024', length(v_key))
@@ -73,13 +76,28 @@ BEGIN
   IF v_fault IS NOT NULL THEN
     RAISE invalid_parameter_value USING MESSAGE = 'braid: set_schedule: ' || v_fault;
   END IF;
+  IF unique_until_ended OR replace OR num_nonnulls(unique_key, unique_period, max_wait) > 0 THEN
+    v_unique := braid.unique_condition(queue, kind, args, unique_key, NULL, unique_until_ended, unique_period, replace, max_wait);
+  END IF;
   PERFORM braid.put_schedule(
     p_name => name, p_cron => cron, p_zone => coalesce(zone, 'UTC'), p_queue => queue, p_priority => coalesce(priority, 2), p_key => v_key,
     p_args => convert_to(args::text, 'UTF8'),
     p_options => jsonb_strip_nulls(jsonb_build_object(
-      'kind', kind, 'max_attempts', max_attempts, 'timeout_us', (extract(epoch FROM timeout) * 1e6)::bigint, 'metadata', metadata)),
-    p_conditions => nullif(jsonb_strip_nulls(jsonb_build_object('delay', (extract(epoch FROM delay) * 1e6)::bigint || ' microseconds')), '{}'));
+      'kind', kind, 'max_attempts', max_attempts, 'timeout_us', (extract(epoch FROM timeout) * 1e6)::bigint, 'metadata', metadata,
+      'unique_until', CASE WHEN v_unique IS NULL OR unique_period IS NOT NULL THEN NULL WHEN unique_until_ended THEN 'ended' ELSE 'claimed' END)),
+    p_conditions => nullif(jsonb_strip_nulls(jsonb_build_object(
+      'delay', delay, 'unique', CASE WHEN v_unique IS NOT NULL THEN jsonb_build_array(v_unique) END)), '{}'));
 END $$;
+
+-- As for enqueue, the type of queue settles arguments of no stated type for json.
+CREATE OR REPLACE FUNCTION braid.set_schedule(
+  name text, cron text, queue braid.queue_name, kind text, args jsonb, zone text DEFAULT 'UTC', ordering_key text DEFAULT NULL,
+  priority integer DEFAULT 2, max_attempts integer DEFAULT NULL, timeout interval DEFAULT NULL, metadata jsonb DEFAULT NULL,
+  delay interval DEFAULT NULL, unique_key text DEFAULT NULL, unique_until_ended boolean DEFAULT false, unique_period interval DEFAULT NULL,
+  replace boolean DEFAULT false, max_wait interval DEFAULT NULL)
+RETURNS void LANGUAGE sql
+RETURN braid.set_schedule(name, cron, queue::text, kind, args::json, zone, ordering_key, priority, max_attempts, timeout, metadata,
+                          delay, unique_key, unique_until_ended, unique_period, replace, max_wait);
 
 -- These three return whether there is such a schedule.
 
