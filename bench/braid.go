@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -60,10 +61,16 @@ func (braidQueue) producer(ctx context.Context, url string, s shape) (producer, 
 		return nil, err
 	}
 	client, err := impl.New(pool, impl.WithLogger(warnings))
+	if err == nil && s.used {
+		err = addIdleQueues(ctx, url, int64(s.queues-1))
+	}
 	if err == nil && s.width > 0 {
+		var lacking error
 		err = client.UpdateQueue(ctx, queue, func(settings *impl.QueueSettings) {
 			settings.Width, settings.Strict = s.width, s.strict
+			lacking = applySettings(settings, s.settings)
 		})
+		err = cmp.Or(err, lacking)
 	}
 	if err != nil {
 		pool.Close()
@@ -84,6 +91,9 @@ func (p braidProducer) enqueue(ctx context.Context, how via, first, count int64)
 		n := first + int64(i)
 		jobs[i] = braidJob(p.shape.task(n))
 		jobs[i].Key, jobs[i].Timeout, jobs[i].Metadata = p.shape.key(n), p.shape.timeout, p.shape.metadata(n)
+		if p.shape.queues > 0 {
+			jobs[i].Queue = queueName(int(mix(n) % uint64(p.shape.queues)))
+		}
 		if p.shape.unique {
 			jobs[i].Unique = &impl.Unique{UntilEnded: true}
 		}
@@ -135,14 +145,19 @@ func workBraid(stop context.Context, pool *pgxpool.Pool, spec workerSpec, tally 
 			}
 		}
 		tally.add(job.Args.N)
+		time.Sleep(spec.HandlerTime)
 		return nil
 	}
 	var handlers []impl.Handler
 	for _, kind := range braidKinds {
 		handlers = append(handlers, kind.Handle(handle))
 	}
+	queues := map[string]int{}
+	for i := range spec.Queues {
+		queues[queueName(i)] = 0
+	}
 	tally.started()
-	return client.Work(stop, impl.WorkConfig{Concurrency: spec.Concurrency}, handlers...)
+	return client.Work(stop, impl.WorkConfig{Concurrency: spec.Concurrency, Queues: queues}, handlers...)
 }
 
 // A ringWatch counts prunes, as only a prune makes a slot shrink by half.

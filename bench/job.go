@@ -35,14 +35,27 @@ type shape struct {
 	padBytes   int
 	priorities int
 	keys       int64
-	allKinds   bool // jobs take the kinds in turn
-	traced     bool // each job has its own request id in its metadata
-	unique     bool // by its arguments, until it has ended
+	queues     int // jobs go to any of so many, all of which the worker has
+	dealing    dealing
+	onlyKey    string // of every job
+	settings   string // more of the queue's, as JSON
+	allKinds   bool   // jobs take the kinds in turn
+	traced     bool   // each job has its own request id in its metadata
+	unique     bool   // by its arguments, until it has ended
 	strict     bool
+	used       bool // each of its queues has run a job before
 	stuck      bool // every job has the key that never finishes
 	delayed    bool // its database has a commit_delay
 	urgent     bool // the run measures latency
 	timeout    time.Duration
+}
+
+// queueName numbers the queues. The first is the one that every other workload uses, and the rest are addIdleQueues's.
+func queueName(i int) string {
+	if i == 0 {
+		return queue
+	}
+	return "idle-" + strconv.Itoa(i-1)
 }
 
 // task pads each job differently, so that no system gains by compressing a batch.
@@ -82,8 +95,10 @@ func (s shape) key(n int64) string {
 	switch {
 	case s.stuck:
 		return stuckKey
+	case s.onlyKey != "":
+		return s.onlyKey
 	case s.keys > 0:
-		return "account-" + strconv.FormatInt(n%s.keys, 10)
+		return "account-" + strconv.FormatInt(s.dealing.keyNumber(n, s.keys), 10)
 	}
 	return ""
 }

@@ -3,7 +3,6 @@ package impl
 import (
 	"cmp"
 	"context"
-	"database/sql"
 
 	"github.com/jackc/pgx/v5"
 
@@ -13,6 +12,7 @@ import (
 
 // Complete ends attempts as completed. If some leases are lost it returns a
 // [*LeaseLostError], and the other jobs are completed all the same.
+// It waits for an open transaction that has cancelled one of them.
 func (c *Client) Complete(ctx context.Context, leases ...Lease) error {
 	lost, err := c.steps.Complete(ctx, held(leases))
 	return failed("complete", cmp.Or(err, lostError(lost)))
@@ -38,7 +38,7 @@ func (c *Client) CompleteTx(ctx context.Context, tx pgx.Tx, lease Lease) error {
 }
 
 // CompleteSQLTx is [Client.CompleteTx] for database/sql.
-func (c *Client) CompleteSQLTx(ctx context.Context, tx *sql.Tx, lease Lease) error {
+func (c *Client) CompleteSQLTx(ctx context.Context, tx SQLTx, lease Lease) error {
 	return c.completeIn(ctx, c.store.InSQL(tx), lease)
 }
 

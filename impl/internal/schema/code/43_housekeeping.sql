@@ -34,33 +34,20 @@ BEGIN
   IF cardinality(v_dead) > 0 THEN
     PERFORM braid.discard(v_dead);
   END IF;
+  v_more := braid.tidy_by_key() OR v_more;
   RETURN braid.tidy_keys() OR v_more OR greatest(cardinality(v_finished), 2 * cardinality(v_dead)) >= 1000;
 END $$;
 
 CREATE OR REPLACE FUNCTION braid.announce_worker(p_name text, p_queues text[], p_kinds text[], p_any_kind text[]) RETURNS void LANGUAGE sql
 BEGIN ATOMIC
-  INSERT INTO braid.workers (name, queues, kinds, any_kind, started_at, seen_at)
+  INSERT INTO braid.workers AS w (name, queues, kinds, any_kind, started_at, seen_at)
   VALUES (p_name, p_queues, p_kinds, p_any_kind, braid.now(), braid.now())
-  ON CONFLICT (name) DO UPDATE SET seen_at = EXCLUDED.seen_at;
+  ON CONFLICT (name) DO UPDATE SET seen_at = EXCLUDED.seen_at, -- a long list that is the same is not written again
+    queues = CASE w.queues WHEN EXCLUDED.queues THEN w.queues ELSE EXCLUDED.queues END,
+    any_kind = CASE w.any_kind WHEN EXCLUDED.any_kind THEN w.any_kind ELSE EXCLUDED.any_kind END;
 END;
 
 CREATE OR REPLACE FUNCTION braid.retire_worker(p_name text) RETURNS void LANGUAGE sql
 BEGIN ATOMIC
   DELETE FROM braid.workers WHERE name = p_name;
-END;
-
--- A periodic job's last tick, and the time. Its history starts when it is first seen.
-CREATE OR REPLACE FUNCTION braid.last_tick(p_name text, OUT last_tick timestamptz, OUT now timestamptz)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-  now := braid.now();
-  INSERT INTO braid.periodic_ticks (name, last_tick) VALUES (p_name, now) ON CONFLICT DO NOTHING;
-  last_tick := (SELECT t.last_tick FROM braid.periodic_ticks t WHERE t.name = p_name);
-END $$;
-
--- True for one caller only, who enqueues the tick's job in the same transaction.
-CREATE OR REPLACE FUNCTION braid.take_tick(p_name text, p_tick timestamptz) RETURNS boolean LANGUAGE sql
-BEGIN ATOMIC
-  WITH taken AS (UPDATE braid.periodic_ticks SET last_tick = p_tick WHERE name = p_name AND last_tick < p_tick RETURNING 1)
-  SELECT EXISTS (SELECT FROM taken);
 END;
