@@ -9,6 +9,9 @@
 //     whatever shards they came from (KeyOrder).
 //   - By key of a strict queue, against a lock (StrictKeys).
 //
+// In a queue with limits, the leases that were certainly live together are counted (WithinLimit), and in a fair
+// one, the jobs that passed a key while it certainly waited (FairKeys).
+//
 // A history of real workers is also held to what a worker promises: see [Heartbeats] and those after it.
 //
 // A setting binds each job that entered its queue after the setting returned,
@@ -68,6 +71,7 @@ func Check(t *traces.Trace) (*Report, error) {
 		lanes:   map[laneID][]entry{},
 		keys:    map[keyID][]entry{},
 		tenures: map[strictKeyID][]tenure{},
+		leases:  map[string][]lease{},
 	}
 	if err := c.index(); err != nil {
 		return nil, err
@@ -77,6 +81,7 @@ func Check(t *traces.Trace) (*Report, error) {
 			return nil, err
 		}
 	}
+	c.checkLimits()
 	if t.Mode == traces.Work {
 		c.checkWorkers()
 	}
@@ -101,6 +106,7 @@ type checker struct {
 	lanes   map[laneID][]entry
 	keys    map[keyID][]entry
 	tenures map[strictKeyID][]tenure
+	leases  map[string][]lease // by queue
 }
 
 // violate counts a violation, and builds its story only if it will be kept.

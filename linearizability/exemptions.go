@@ -6,6 +6,7 @@ import "fmt"
 const (
 	amidStrict = iota
 	amidPause
+	amidLimits
 	movingOn
 	laterClaims
 	neverClaimed
@@ -14,6 +15,7 @@ const (
 var exemptions = [...]string{
 	amidStrict:   "StrictKeys, for claims that overlap a change of that setting",
 	amidPause:    "Pause, for claims that overlap a change of that setting",
+	amidLimits:   "WithinLimit, beyond the looser limit, for claims that overlap a change of it",
 	movingOn:     "that a retry or a rescue keeps its key, for claims in a queue that moves on",
 	laterClaims:  "KeyOrder, for claims after a job's first",
 	neverClaimed: "LaneFIFO and KeyOrder, for jobs that were never claimed",

@@ -126,7 +126,7 @@ func (c *checker) fileEntries(order []part) {
 	}
 	key, priority := c.job(enqueue).Key, cmp.Or(c.job(enqueue).Priority, 2)
 	previous := enqueue
-	var claims []event
+	var claims []lease
 	for _, p := range order {
 		if c.op(p).Op != traces.Claim {
 			continue
@@ -145,9 +145,10 @@ func (c *checker) fileEntries(order []part) {
 		c.exempt(laterClaims, key != "" && !first)
 		taken := c.taking(order, e)
 		c.checkPause(e, taken)
-		previous, claims = p, append(claims, taken)
+		previous, claims = p, append(claims, lease{key: key, priority: priority, ready: e.enter, take: taken})
 	}
 	c.exempt(neverClaimed, len(claims) == 0 && c.result(enqueue) == traces.OK)
+	c.fileLeases(order, claims)
 	if key != "" {
 		c.fileTenures(key, order, claims)
 	}

@@ -13,6 +13,8 @@ type settings struct {
 	strict, paused setting
 	// movesOn says that at some time a dead job gave up its key.
 	movesOn bool
+	// limits has the calls that set them.
+	limits []period
 }
 
 // A setting is turned on and off by calls that take time.
@@ -43,6 +45,10 @@ func (c *checker) indexSettings() {
 		case traces.SetQueue:
 			s := c.settings[op.Queue]
 			s.strict.changes, s.movesOn = append(s.strict.changes, change{call, op.Strict}), s.movesOn || op.MoveOn
+			c.settings[op.Queue] = s
+		case traces.SetLimits:
+			s := c.settings[op.Queue]
+			s.limits = append(s.limits, call)
 			c.settings[op.Queue] = s
 		case traces.Pause, traces.Resume:
 			s := c.settings[op.Queue]

@@ -18,11 +18,11 @@ type strictKeyID struct {
 type tenure struct{ take, release event }
 
 // fileTenures files the shortest holds on its key that a job's life allows.
-func (c *checker) fileTenures(key string, order []part, claims []event) {
+func (c *checker) fileTenures(key string, order []part, claims []lease) {
 	var open *tenure
 	var id strictKeyID
-	for i, taken := range claims {
-		claim := taken.part
+	for i, l := range claims {
+		taken, claim := l.take, l.take.part
 		s := c.settings[c.queue(claim)]
 		period := s.strict.holding(taken.span)
 		if period < 0 {
@@ -37,7 +37,7 @@ func (c *checker) fileTenures(key string, order []part, claims []event) {
 		}
 		window := span{taken.call, never}
 		if i+1 < len(claims) {
-			window.ret = claims[i+1].ret
+			window.ret = claims[i+1].take.ret
 		}
 		release, released := c.earliestRelease(order, claim, window, s.movesOn)
 		// Strictness may end, and begin again, while the job is away.

@@ -18,6 +18,10 @@ const (
 	OneOutcome = "OneOutcome"
 	Drains     = "Drains"
 	NoDeadlock = "NoDeadlock"
+
+	WithinLimit = "WithinLimit"
+	FairKeys    = "FairKeys"
+
 	// Pause is a feature, whose failure counts under Conformance.
 	Pause = "Pause"
 	// Conformance is not a guarantee of its own: it stands for any other

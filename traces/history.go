@@ -31,6 +31,7 @@ type Op struct {
 	Width  int    `json:"width,omitempty"`
 	Strict bool   `json:"strict,omitempty"`
 	MoveOn bool   `json:"move_on,omitempty"`
+	Limits Limits `json:"limits,omitzero"`
 	// Detail is the rest of the answer, which only the model reads.
 	Detail string `json:"detail,omitempty"`
 	// Text is an error's message, or a Note's. No verdict depends on it.
@@ -144,6 +145,8 @@ func (o Op) Describe(jobs []Job) string {
 		fmt.Fprintf(&b, " to %d", o.Width)
 	case o.Op == SetQueue:
 		fmt.Fprintf(&b, " strict=%t move_on=%t", o.Strict, o.MoveOn)
+	case o.Op == SetLimits:
+		fmt.Fprintf(&b, " %s", o.Limits)
 	case len(o.Jobs) == 0 && (o.Op == Claim || o.Op == Drain || o.Op == Rescue || o.Op == Promote):
 		b.WriteString(": nothing")
 	}

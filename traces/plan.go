@@ -39,6 +39,8 @@ type Step struct {
 	Burst    int     `json:"burst,omitempty"`
 	Aging    int     `json:"aging,omitempty"`
 	KeepDead int     `json:"keep_dead,omitempty"`
+	// Limits are what SetLimits sets.
+	Limits Limits `json:"limits,omitzero"`
 
 	// The rest is for Work mode.
 

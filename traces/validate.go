@@ -16,11 +16,11 @@ const (
 var (
 	shared = []Action{
 		Enqueue, Claim, Extend, Complete, Fail, Callback, Rescue, Promote, Cancel, Move, Retry,
-		Redrive, Discard, SetShards, SetQueue, Pause, Resume, Rotate, Prune, Tick, Reserve, Why,
+		Redrive, Discard, SetShards, SetQueue, SetLimits, Pause, Resume, Rotate, Prune, Tick, Reserve, Why,
 	}
 	stepActions = slices.Concat(shared, []Action{Begin, Prepare, Commit, Rollback, Maintain, PruneCheck, PruneTruncate, Place, Restore, LoseStamps, KeepFinished, Tune, MoveQueue, Inspect}, workSteps)
 	opActions   = slices.Concat(shared, []Action{Stage, Observe, Drain, Audit, Note}, workOps)
-	needQueue   = []Action{Claim, Move, SetShards, SetQueue, Pause, Resume, Place, Tune, MoveQueue}
+	needQueue   = []Action{Claim, Move, SetShards, SetQueue, SetLimits, Pause, Resume, Place, Tune, MoveQueue}
 	needJob     = []Action{Cancel, Move, Retry, Redrive, Discard, Callback, Why}
 	needTx      = []Action{Begin, Reserve, Prepare, Commit, Rollback}
 	needAttempt = []Action{Claim, Extend, Complete, Fail}
@@ -56,6 +56,7 @@ func (s Step) validate() error {
 		needs(s.Do, "from", s.Do == MoveQueue && s.From == ""),
 		needs(s.Do, "tx", slices.Contains(needTx, s.Do) && s.Tx == ""),
 		needs(s.Do, "jobs", s.Do == Enqueue && len(s.Jobs) == 0),
+		s.Limits.validate(s.Do),
 	)
 	if s.Do == SetShards {
 		err = cmp.Or(err, within("width", s.Width, 1, maxWidth))
@@ -92,6 +93,7 @@ func (o Op) Validate() error {
 		within("return", o.Return, 0, MaxTime),
 		needs(o.Op, "queue", slices.Contains(needQueue, o.Op) && o.Queue == ""),
 		o.validateWork(),
+		o.Limits.validate(o.Op),
 	)
 	if o.Return < o.Call && o.Result != Unknown {
 		err = cmp.Or(err, fmt.Errorf("\"return\" (%d) is before \"call\" (%d)", o.Return, o.Call))

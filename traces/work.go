@@ -119,7 +119,7 @@ var (
 	workShared  = []Action{Start, Stop, Kill, Revive, Lose, Settle}
 	workSteps   = slices.Concat(workShared, []Action{Release})
 	workOps     = slices.Concat(workShared, []Action{Handle, Heartbeat, Exit, Store, Schedule, Stall, Tune})
-	alsoAtWork  = []Action{Enqueue, Cancel, Callback, SetShards, SetQueue, Tick, Tune, KeepFinished}
+	alsoAtWork  = []Action{Enqueue, Cancel, Callback, SetShards, SetQueue, SetLimits, Tick, Tune, KeepFinished}
 	losable     = []Action{Claim, Extend, Complete, Fail, Commit}
 	kinds       = []string{"", Brisk, Timed, Rare}
 	causes      = []Cause{"", LeaseLost, TimedOut, Stopping}
