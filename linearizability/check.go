@@ -72,6 +72,7 @@ func Check(t *traces.Trace) (*Report, error) {
 		keys:    map[keyID][]entry{},
 		tenures: map[strictKeyID][]tenure{},
 		leases:  map[string][]lease{},
+		crowds:  map[string]*crowd{},
 	}
 	if err := c.index(); err != nil {
 		return nil, err
@@ -107,6 +108,7 @@ type checker struct {
 	keys    map[keyID][]entry
 	tenures map[strictKeyID][]tenure
 	leases  map[string][]lease // by queue
+	crowds  map[string]*crowd
 }
 
 // violate counts a violation, and builds its story only if it will be kept.

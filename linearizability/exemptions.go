@@ -7,6 +7,8 @@ const (
 	amidStrict = iota
 	amidPause
 	amidLimits
+	amidFair
+	unseenTurns
 	movingOn
 	laterClaims
 	neverClaimed
@@ -16,6 +18,8 @@ var exemptions = [...]string{
 	amidStrict:   "StrictKeys, for claims that overlap a change of that setting",
 	amidPause:    "Pause, for claims that overlap a change of that setting",
 	amidLimits:   "WithinLimit, beyond the looser limit, for claims that overlap a change of it",
+	amidFair:     "FairKeys, for claims that overlap a change of that setting, or of jobs that waited while the queue was strict",
+	unseenTurns:  "FairKeys, for keys with unique jobs and for queues of a partial history, whose turns may not all show",
 	movingOn:     "that a retry or a rescue keeps its key, for claims in a queue that moves on",
 	laterClaims:  "KeyOrder, for claims after a job's first",
 	neverClaimed: "LaneFIFO and KeyOrder, for jobs that were never claimed",

@@ -149,6 +149,7 @@ func (c *checker) fileEntries(order []part) {
 	}
 	c.exempt(neverClaimed, len(claims) == 0 && c.result(enqueue) == traces.OK)
 	c.fileLeases(order, claims)
+	c.fileCrowd(order, c.job(enqueue), claims)
 	if key != "" {
 		c.fileTenures(key, order, claims)
 	}

@@ -128,6 +128,7 @@ func (c *checker) checkLimits() {
 				c.checkRunning(fmt.Sprintf("key %q of queue %q", key, queue), keys[key], func(l traces.Limits) int { return l.MaxRunningPerKey })
 			}
 		}
+		c.checkTurns(queue, keys)
 	}
 }
 

@@ -2,6 +2,7 @@ package linearizability_test
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,7 +29,7 @@ func (s *script) add(op traces.Op) *traces.Op {
 // overlap makes the last two calls overlap.
 func (s *script) overlap() { s.History[len(s.History)-2].Return = s.clock }
 
-// run takes words such as "claim:1,2". A job's key is the letter of its hundred, and those below 100 have none.
+// run takes words such as "claim:1,2". A job's key is the letter of its hundred, up to c; those below 100 have none, and each from 10000 has its own.
 // "complete?" has an unknown result, and "stale" is a refused completion of the first attempt.
 func (s *script) run(t *testing.T, text string) {
 	t.Helper()
@@ -54,6 +55,10 @@ func (s *script) run(t *testing.T, text string) {
 			op.Op, op.Limits, numbers = traces.SetLimits, traces.Limits{Fair: true, MaxRunningPerKey: int(append(numbers, 0)[0])}, nil
 		case "elsewhere":
 			op.Op, op.Queue, op.Limits = traces.SetLimits, "r", traces.Limits{MaxRunning: 1, MaxRunningPerKey: 1, Fair: true}
+		case "rate":
+			op.Op, op.Limits = traces.SetLimits, traces.Limits{Fair: true, KeyRate: 1}
+		case "strict", "plain":
+			op.Op, op.Strict = traces.SetQueue, name == "strict"
 		case "fail":
 			op.As = traces.AsRetry
 		}
@@ -67,8 +72,11 @@ func (s *script) run(t *testing.T, text string) {
 func (s *script) part(op *traces.Op, word string, n int64) traces.Job {
 	j := traces.Job{Job: n, Attempt: s.claims[n]}
 	switch word {
-	case "enqueue", "urgent":
-		op.Op, j.Key = traces.Enqueue, []string{"", "a", "b", "c"}[n/100]
+	case "enqueue", "urgent", "unique":
+		op.Op, j.Key, j.Unique = traces.Enqueue, fmt.Sprint("k", n), word == "unique"
+		if n < 10000 {
+			j.Key = []string{"", "a", "b", "c"}[min(n/100, 3)]
+		}
 		if word == "urgent" {
 			j.Priority = 1
 		}
@@ -185,6 +193,35 @@ func TestTheLastClaimToReturnNeedNotBeTheLastTaken(t *testing.T) {
 		}
 		if got := strings.Join(report.Unchecked, ";"); !strings.Contains(got, "WithinLimit, beyond the looser limit") {
 			t.Errorf("left open %q", got)
+		}
+	}
+}
+
+func TestEachKeyKeepsToItsRate(t *testing.T) {
+	const history = `{"braid_trace":1,"mode":"work"}
+{"op":"set_limits","call":1,"return":2,"queue":"q","limits":{"key_rate":4}}
+{"op":"enqueue","call":3,"return":4,"queue":"q","jobs":[{"job":1,"key":"a"},{"job":2,"key":"b"},{"job":3,"key":"a"},{"job":4,"key":"a"}]}
+{"op":"start","client":1,"call":5,"return":6,"worker":{"queues":{"q":9},"lease_millis":2000}}
+{"op":"claim","client":1,"call":7,"return":8,"queue":"q","jobs":[{"job":1,"attempt":1,"lease":1},{"job":2,"attempt":1,"lease":1}]}
+{"op":"claim","client":1,"call":9,"return":10,"at":1000,"queue":"q","jobs":[{"job":3,"attempt":1,"lease":1}]}
+{"op":"claim","client":1,"call":11,"return":12,"at":1250,"queue":"q","jobs":[{"job":4,"attempt":1,"lease":1}]}
+{"op":"cancel","call":13,"return":14,"jobs":[{"job":1},{"job":2},{"job":3},{"job":4}]}
+{"op":"drain","call":15,"return":16}
+{"end":true}`
+	for _, c := range []struct {
+		edits []string
+		says  string
+	}{
+		{nil, ""},
+		{[]string{"1250", "1249"}, `key "a" of queue "q" started more jobs in 249 ms`},
+		{[]string{"1250", "1000", `"key_rate":4`, `"key_rate":4,"key_burst":2`}, ""},
+		{[]string{"1250", "1249", `"return":2,`, `"return":9,`}, ""},
+		{[]string{`"key":"b"`, `"key":"a"`}, "in 0 ms"},
+		{[]string{`"key":"b"`, `"key":""`, `"key":"a"`, `"key":""`}, ""},
+	} {
+		got := judgeText(t, strings.NewReplacer(c.edits...).Replace(history)).Violations
+		if c.says == "" && len(got) > 0 || c.says != "" && (len(got) != 1 || got[0].Endangers != linearizability.RateLimit || !strings.Contains(got[0].Summary, c.says)) {
+			t.Errorf("with %q, want %q, got %v", c.edits, c.says, got)
 		}
 	}
 }

@@ -74,6 +74,7 @@ func (c *checker) checkWorkers() {
 	}
 	w.checkStoredOnce()
 	w.checkRateLimits()
+	w.checkKeyRates()
 	w.checkTicks()
 	for i, op := range w.all(traces.Stall) {
 		if op.Of == traces.Extend {

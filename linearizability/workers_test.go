@@ -66,6 +66,7 @@ func TestWhatOnlyWorkersShow(t *testing.T) {
 		{linearizability.Contexts, "no reason", `"return":50,`, `"return":50,"cause":"timed_out",`},
 		{linearizability.Concurrency, "ran 2 jobs", `{"q":2}`, `{"q":1}`},
 		{linearizability.RateLimit, "more jobs in 500 ms", `"rate":4`, `"rate":3`},
+		{linearizability.WithinLimit, "had 2 jobs running", end, `{"op":"set_limits","queue":"q","limits":{"max_running":1}}` + "\n" + end},
 		{linearizability.Periodic, "was skipped", `"at":1999`, `"at":2000`},
 		{linearizability.Periodic, "no tick was due", `"due":1000`, `"due":2000`},
 		{linearizability.Periodic, "twice", end, `{"op":"enqueue","at":1000,"due":1000,"queue":"q"}` + "\n" + end},
