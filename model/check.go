@@ -21,6 +21,7 @@ func (s State) Check() error {
 		{"LaneFIFO", c.laneFIFO},
 		{"KeyOrder", c.keyOrder},
 		{"StrictKeys", c.strictKeys},
+		{"WithinLimit", c.withinLimit},
 		{"Drains", c.drains},
 	}
 	for _, j := range s.Jobs() {

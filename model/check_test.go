@@ -34,6 +34,10 @@ func TestCheckNamesTheGuarantee(t *testing.T) {
 		},
 		"Drains: job 3":     func(d *draft) { d.floors[d.entries[2].Lane] = 3 },
 		"StrictKeys: job 1": func(d *draft) { d.release(d.jobs[1]) },
+		"WithinLimit: job 3": func(d *draft) {
+			d.queues["q"] = Queue{Width: 1, Limits: Limits{MaxRunning: 1}}
+			d.start(d.entries[2].Place, time.Minute)
+		},
 		"KeyOrder: job 2": func(d *draft) {
 			d.holders[queueKey{"q", "k"}] = 3
 			d.claimHead(d.entries[2].Lane, time.Minute)

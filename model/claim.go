@@ -22,8 +22,12 @@ func (s State) Claim(env Env, queue string, limit int, lease time.Duration) (Sta
 		}
 		d.applyReleases(queue)
 		d.place(queue)
-		got = d.takeInTurns(queue, int(min(float64(limit), d.Tokens(d.Now, queue))), lease)
-		d.spendTokens(queue, len(got))
+		q, take := d.Queue(queue), d.takeInTurns
+		if q.ByKey() {
+			take = d.takeByKey
+		}
+		got = take(queue, int(min(float64(limit), d.Room(d.Now, queue))), lease)
+		d.spend(queueKey{queue: queue}, q.Rate, q.Burst, len(got))
 		return got
 	})
 }
@@ -65,10 +69,10 @@ func (d *draft) takeInTurns(queue string, limit int, lease time.Duration) (got [
 }
 
 // ClaimHead claims or parks the head of one lane, whether or not it is that
-// lane's turn, as a claim does that finds the place lock and the other lanes taken.
+// lane's turn, as a claim does that finds the place lock and the other lanes taken. The queue must have no limits.
 func (s State) ClaimHead(env Env, l Lane, lease time.Duration) (State, []Claimed, error) {
 	return query(s, env, func(d *draft) []Claimed {
-		if !d.require(d.claimable(l), ErrNotFound) || !d.require(!d.mustDissolve(l.Queue), ErrWrongState) {
+		if !d.require(d.claimable(l), ErrNotFound) || !d.require(!d.mustDissolve(l.Queue) && d.Queue(l.Queue).Limits == Limits{}, ErrWrongState) {
 			return nil
 		}
 		return d.claimHead(l, lease)
@@ -116,6 +120,13 @@ func (d *draft) claimHead(l Lane, lease time.Duration) []Claimed {
 		d.park(j, e)
 		return nil
 	}
+	return d.start(head.Place, lease)
+}
+
+// start claims an entry, unless its job must be set aside for a duplicate.
+func (d *draft) start(p Place, lease time.Duration) []Claimed {
+	e := d.at(p)
+	j := d.jobs[e.Job]
 	if d.awaitsDuplicate(j) {
 		e.Ended, j.admitted = true, d.holds(j)
 		d.postpone(j, Scheduled, duplicateDelay)
@@ -128,6 +139,7 @@ func (d *draft) claimHead(l Lane, lease time.Duration) []Claimed {
 	j.Attempt++
 	j.Unique.held = j.Unique.held && !j.Unique.untilClaimed()
 	j.claimed, j.admitted, j.callback = true, d.holds(j), callback{}
+	j.started = starting{d.Queue(j.Queue).Limits, d.nextMoment()}
 	d.put(j, Running)
 	return []Claimed{{d.jobs[j.ID], e.Place}}
 }

@@ -10,7 +10,7 @@
 // of steps:
 //
 //	Enqueue  = Write, Stamp, Commit
-//	Claim    = Place, then ClaimHead for each lane in turn
+//	Claim    = Place, then ClaimHead for each lane in turn or, where keys have limits or turns, a choice among them
 //	Rescue   = Sweep, then RescueLease and RescueCallback for all that is due
 //	Maintain = Rescue, Apply, Promote, Release, Place, Adopt, Rotate, then Carry, Seal and Prune for each resting slot, and Discard
 //

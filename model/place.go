@@ -72,7 +72,7 @@ func (d *draft) placeAll() {
 
 func (d *draft) givePlace(e Entry) {
 	d.lastPlaces[e.Lane]++
-	e.Seq = d.lastPlaces[e.Lane]
+	e.Seq, e.Moment = d.lastPlaces[e.Lane], d.nextMoment()
 	d.entries = append(d.entries, e)
 }
 

@@ -22,6 +22,8 @@ type Queue struct {
 	Rate     float64       // jobs claimed in a second; zero is no limit
 	Burst    int           // zero is a tenth of a second's worth
 	KeepDead time.Duration // zero is for ever
+
+	Limits
 }
 
 // Queue returns a queue's settings, or the defaults if it has none.
@@ -36,6 +38,7 @@ func (s State) Queue(name string) Queue {
 func (s State) SetQueue(env Env, name string, q Queue) (State, error) {
 	return s.step(env, func(d *draft) {
 		d.require(1 <= q.Width && q.Width <= maxWidth && q.Aging >= 0 && q.Rate >= 0 && q.Burst >= 0 && q.KeepDead >= 0, ErrInvalid)
+		d.require(q.validLimits(), ErrInvalid)
 		for _, j := range d.Jobs() {
 			if q.MoveOn && !d.Queue(name).MoveOn && j.Queue == name && j.State == Dead && d.holds(j) {
 				d.releases = append(d.releases, j.ID)

@@ -62,6 +62,7 @@ type Job struct {
 	// Only Check reads these.
 	entered  entering // when it became ready
 	admitted bool     // it was claimed under strict keys, which still bind it
+	started  starting
 }
 
 // Failure is an attempt that was used up.
@@ -130,6 +131,7 @@ type Entry struct {
 	Stamp     int64     // rises across all lanes
 	LastStamp int64     // its transaction's last in this queue and priority
 	Published time.Time // when LastStamp was drawn
+	Moment    int64     // when it was placed, on a clock that turns move too
 
 	Claimed  bool      // it has a receipt
 	Leased   bool      // it has outlived its receipt
@@ -176,11 +178,15 @@ type State struct {
 	line     []JobID // the blocked jobs, in the order they were parked
 	releases []JobID // jobs that are to give up their keys at the next Release
 
-	discarded []Job             // those that are unique for a period
-	buckets   map[string]bucket // by queue
+	discarded []Job               // those that are unique for a period
+	buckets   map[queueKey]bucket // the queue's own has no key
 
 	owedTurns map[string]bool // by queue
 	lineEnds  map[Lane]int64  // by queue and priority, a place in the release lane
+
+	moment int64
+	served map[group]int64    // when a claim by key last chose from it
+	turns  map[groupKey]int64 // when a fair claim last chose it
 }
 
 // New returns an empty database whose ring has the given number of slots.
@@ -188,8 +194,9 @@ func New(slots int) State {
 	return State{
 		queues: map[string]Queue{}, jobs: map[JobID]Job{}, txs: map[TxID]Tx{},
 		lastPlaces: map[Lane]int64{}, floors: map[Lane]int64{},
-		holders: map[queueKey]JobID{}, buckets: map[string]bucket{},
+		holders: map[queueKey]JobID{}, buckets: map[queueKey]bucket{},
 		owedTurns: map[string]bool{}, lineEnds: map[Lane]int64{},
+		served: map[group]int64{}, turns: map[groupKey]int64{},
 		ring: Ring{Slots: slots, KeepFinished: defaultKeepFinished},
 	}
 }
@@ -246,6 +253,7 @@ func (s State) step(env Env, change func(*draft)) (State, error) {
 	d.entries, d.arrivals = slices.Clone(s.entries), slices.Clone(s.arrivals)
 	d.line, d.releases = slices.Clone(s.line), slices.Clone(s.releases)
 	d.owedTurns, d.lineEnds = maps.Clone(s.owedTurns), maps.Clone(s.lineEnds)
+	d.served, d.turns = maps.Clone(s.served), maps.Clone(s.turns)
 	change(&d)
 	d.handOn()
 	if d.err != nil {
