@@ -67,8 +67,7 @@ type turnJudge struct {
 	queue string
 	*crowd
 	// starts has the leases that were certainly taken in turn, in the order of their calls.
-	starts       []lease
-	largestClaim int
+	starts []lease
 	// begins and ends have, in order, the earliest and the latest times of the leases of the key that is being judged.
 	begins, ends []int64
 }
@@ -87,11 +86,6 @@ func (c *checker) checkTurns(queue string, all map[string][]lease) {
 		keys := byKey(leases)
 		t := turnJudge{checker: c, queue: queue, crowd: c.crowds[queue]}
 		t.starts = slices.DeleteFunc(leases, func(l lease) bool { return !c.tookATurn(queue, l) })
-		sizes := map[int64]int{} // a claim of real workers is several operations, which return together
-		for _, l := range t.starts {
-			sizes[l.take.ret]++
-			t.largestClaim = max(t.largestClaim, sizes[l.take.ret])
-		}
 		for _, key := range slices.Sorted(maps.Keys(keys)) {
 			if c.exempt(unseenTurns, t.tenants[key]); !t.tenants[key] {
 				t.checkKey(waitsOf(keys[key]), all[key])
@@ -144,10 +138,13 @@ func (t turnJudge) within(s span) []lease {
 func (t turnJudge) overtakers(w wait) []lease {
 	starts, most := t.within(w.span), 1
 	if len(t.tenants) >= manyKeys {
-		most = startsPerKey*len(t.tenants) + spareStarts + 2*t.largestClaim
+		most = startsPerKey*len(t.tenants) + spareStarts
 	}
 	if len(starts) <= most {
 		return nil
+	}
+	if most > 1 {
+		most += 2 * largestClaim(starts)
 	}
 	passed := map[string][]lease{}
 	for _, l := range starts {
@@ -163,6 +160,15 @@ func (t turnJudge) overtakers(w wait) []lease {
 		}
 	}
 	return nil
+}
+
+func largestClaim(starts []lease) (largest int) {
+	sizes := map[int64]int{} // a claim of real workers is several operations, which return together
+	for _, l := range starts {
+		sizes[l.take.ret]++
+		largest = max(largest, sizes[l.take.ret])
+	}
+	return largest
 }
 
 // hadRoom reports whether no limit can have held a key back during a span. A history has no clock for a rate.

@@ -96,11 +96,13 @@ func (s State) ApplyAll(env Env) (State, error) { return s.step(env, (*draft).ap
 func (j Job) Answered() bool { return j.callback.answer.Verdict != "" }
 
 func (d *draft) applyAll() {
-	for _, j := range d.Jobs() {
-		if j.State == Waiting && j.Answered() {
-			d.apply(j)
+	d.enterTogether(func() {
+		for _, j := range d.Jobs() {
+			if j.State == Waiting && j.Answered() {
+				d.apply(j)
+			}
 		}
-	}
+	})
 	d.handOn()
 }
 

@@ -18,7 +18,8 @@
 //
 // Left out: arguments and errors' text; cron; snapshots, so
 // where the engine raises a serialization error the model still decides; and
-// packing, so each entry is its own pack. Place takes all arrivals in one step, and
+// packing, so each entry is its own pack, and the ids say how a call's lanes interleave.
+// Place takes all arrivals in one step, and
 // needs no bookmark to find them. The model remembers a finished job for ever,
 // where an engine forgets it in time.
 package model

@@ -81,6 +81,7 @@ func (d *draft) write(id TxID, slot int, jobs []Job) []Enqueued {
 	d.require(0 <= slot && slot < d.ring.Slots, ErrInvalid)
 	results := make([]Enqueued, len(jobs))
 	tx, _ := d.Tx(id)
+	earlier := len(tx.Entries)
 	for i, j := range jobs {
 		j.Priority = cmp.Or(j.Priority, defaultPriority)
 		j.MaxAttempts = cmp.Or(j.MaxAttempts, defaultMaxAttempts)
@@ -106,6 +107,7 @@ func (d *draft) write(id TxID, slot int, jobs []Job) []Enqueued {
 		d.txs[id] = tx
 		results[i] = Enqueued{ID: j.ID, Shard: j.Shard}
 	}
+	interleave(tx.Entries[earlier:], func(e Entry) int64 { return int64(e.Job) }) // an engine's ids follow its packs
 	if d.txs[id].Stamped {
 		d.stampTx(id)
 	}
@@ -155,6 +157,11 @@ func (d *draft) commit(id TxID) {
 
 // enter is Write, Stamp and Commit within one of Braid's own transactions.
 func (d *draft) enter(j Job, e Entry) {
+	if d.together != nil {
+		d.put(j, Ready)
+		*d.together = append(*d.together, e)
+		return
+	}
 	d.written++
 	e.written = d.written
 	d.draw(&e)

@@ -29,7 +29,7 @@ func (s State) MoveQueue(env Env, from, to string) (State, []JobID, error) {
 	} {
 		next, jobs, err := query(s, env, func(d *draft) []Job {
 			jobs := withdraw(d)
-			d.deliver(to, jobs...)
+			d.enterTogether(func() { d.deliver(to, jobs...) })
 			return jobs
 		})
 		if err != nil {

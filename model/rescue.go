@@ -42,10 +42,12 @@ func (s State) PromoteDue(env Env) (State, []JobID, error) {
 }
 
 func (d *draft) promoteDue() (promoted []JobID) {
-	for _, j := range d.due(Scheduled) {
-		d.enter(j, d.route(j))
-		promoted = append(promoted, j.ID)
-	}
+	d.enterTogether(func() {
+		for _, j := range d.due(Scheduled) {
+			d.enter(j, d.route(j))
+			promoted = append(promoted, j.ID)
+		}
+	})
 	return promoted
 }
 
@@ -57,23 +59,30 @@ func (d *draft) rescue() (rescued []JobID) {
 	if singly {
 		slices.SortStableFunc(expired, func(a, b Entry) int { return a.Expires.Compare(b.Expires) })
 	}
-	for _, e := range expired {
-		if d.completing(e.Place) {
-			continue
-		}
-		if !e.Leased {
-			d.sweep(e.Place)
-		}
-		d.rescueLease(e.Place)
-		if rescued = append(rescued, e.Job); singly {
-			d.handOn()
-		}
+	expired = slices.DeleteFunc(expired, func(e Entry) bool { return d.completing(e.Place) })
+	atOnce := max(len(expired), 1)
+	if singly {
+		atOnce = 1
+	}
+	for batch := range slices.Chunk(expired, atOnce) {
+		d.enterTogether(func() {
+			for _, e := range batch {
+				if !e.Leased {
+					d.sweep(e.Place)
+				}
+				d.rescueLease(e.Place)
+				rescued = append(rescued, e.Job)
+			}
+		})
+		d.handOn()
 	}
 	d.handOn()
-	for _, j := range slices.DeleteFunc(d.due(Waiting), Job.Answered) {
-		d.reenter(j, CallbackNeverCame)
-		rescued = append(rescued, j.ID)
-	}
+	d.enterTogether(func() {
+		for _, j := range slices.DeleteFunc(d.due(Waiting), Job.Answered) {
+			d.reenter(j, CallbackNeverCame)
+			rescued = append(rescued, j.ID)
+		}
+	})
 	d.handOn()
 	return rescued
 }

@@ -155,7 +155,7 @@ type Env struct {
 	// StaleTwins are the jobs that a holder in the Snapshot keeps out, though it has ended since.
 	// Whether it does depends on what has been tidied.
 	StaleTwins map[JobID]bool
-	// Rank orders the jobs that MoveQueue brings from several lanes into one, where no guarantee does.
+	// Rank orders the jobs that MoveQueue brings from several lanes, or into several, where no guarantee does.
 	Rank map[JobID]int
 }
 
@@ -241,7 +241,9 @@ type draft struct {
 	State
 	Env
 	freeing []string // queues in which this step has released a key
-	err     error
+	// together collects the entries of one statement.
+	together *[]Entry
+	err      error
 }
 
 // step runs change on a copy of s, and keeps the copy unless change refused.

@@ -10,7 +10,7 @@ import (
 
 // A Batch is the plans of one property.
 type Batch struct {
-	// Name is "steps", "waits", "races" or "work".
+	// Name is "steps", "waits", "races" or "work"; or, for queues with limits, "limits", "limit-races" or "limit-work".
 	Name string
 	// Size is how many plans it has, and Seed decides them.
 	Size int
@@ -26,6 +26,9 @@ func Batches() []Batch {
 		{"waits", 24, 1, func(t *rapid.T, _ int) *traces.Trace { return WaitPlans().Draw(t, "plan") }},
 		{"races", 20, 1, func(t *rapid.T, _ int) *traces.Trace { return RacePlans().Draw(t, "plan") }},
 		{"work", 40, 1, func(t *rapid.T, index int) *traces.Trace { return workPlan(t, workScenes[index%len(workScenes)]) }},
+		{"limits", 60, 1, func(t *rapid.T, index int) *traces.Trace { return limitPlan(t, limitScenes[index%len(limitScenes)]) }},
+		{"limit-races", 5, 1, limitRace},
+		{"limit-work", 5, 1, limitWork},
 	}
 }
 

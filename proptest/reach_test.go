@@ -43,6 +43,7 @@ func (r reach) note(name string, reached bool) {
 func (r reach) add(run *harness.Run) {
 	t := run.Trace
 	r.addOvertakings(t)
+	r.addLimits(t.History)
 	if t.Mode != traces.Race {
 		r.addCombinations(t)
 		r.note("a plan that left the model", run.Followed < len(t.Plan))

@@ -13,13 +13,16 @@ import (
 	"time"
 
 	"github.com/braid/braid/internal/check/harness"
+	"github.com/braid/braid/proptest"
 	"github.com/braid/braid/traces"
 )
 
 // Workers mostly wait, so plans run side by side, each in a database of its own.
 const workAtOnce = 4
 
-func TestWork(t *testing.T) {
+func TestWork(t *testing.T) { searchWork(t, batch("work"), workFloors, countWork) }
+
+func searchWork(t *testing.T, plans proptest.Batch, floors reach, count func(reach, []traces.Op)) {
 	soak, err := time.ParseDuration(cmp.Or(os.Getenv("BRAID_SOAK"), "0s"))
 	if err != nil {
 		t.Fatalf("BRAID_SOAK: %v", err)
@@ -28,7 +31,7 @@ func TestWork(t *testing.T) {
 	for i := range harnesses {
 		harnesses[i] = open(t)
 	}
-	plans, reached, passed, ops := batch("work"), reach{}, 0, 0
+	reached, passed, ops := reach{}, 0, 0
 	seed, checks := given(t, "rapid.seed"), given(t, "rapid.checks")
 	plans.Size = cmp.Or(int(checks), plans.Size)
 	for end := time.Now().Add(soak / 3); passed == 0 || time.Now().Before(end); {
@@ -38,13 +41,13 @@ func TestWork(t *testing.T) {
 		plans.Seed = cmp.Or(seed, plans.Seed)
 		for _, run := range runSideBySide(t, harnesses, slices.Collect(plans.Plans())) {
 			passed, ops = passed+1, ops+run.Calls()
-			countWork(reached, run.History)
+			count(reached, run.History)
 		}
 	}
 	fmt.Printf("%s: %d plans passed, with %d operations recorded\n", t.Name(), passed, ops)
 	reached.log(t)
 	if soak == 0 && seed == 0 && checks == 0 { // another search may miss something by chance
-		reached.require(t, workFloors)
+		reached.require(t, floors)
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 // modelled is the configs whose graphs are compared with the model's.
 var modelled = []string{
 	"SegmentedStorage.TwoJobs", "SegmentedStorage.Ring", "ShardedPrune.TwoJobs", "LaneChoice.BusyKeys",
-	"KeyOrder.TwoJobs", "KeyOrder.ThreeJobs", "StrictKeys.OneKey", "StrictKeys.Toggles",
+	"KeyOrder.TwoJobs", "KeyOrder.ThreeJobs", "StrictKeys.OneKey", "StrictKeys.Toggles", "Turns.ThreeKeys", "Turns.KeyLimit",
 }
 
 func TestModelIsTheSpec(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 var (
 	notInModel = []string{
 		"LeaseLost", "PruneBlocked", "FindHeld", "Park", "Age", "Begin", "FindReceipt", "Look", "WindBack", "Adopt", "Restore", "Snapshot", "Read",
-		"ReadSettings", "ChooseLock", "LockQueue", "OpenQueue", "TryLane", "NextRun",
+		"ReadSettings", "ChooseLock", "LockQueue", "OpenQueue", "Count", "TryLane", "NextRun",
 		"FindOpen", "ConfirmLease", "FindExpired", "ListOpen", "ListDue", "LockDue", "DropLease", "GiveWay", "ListKept",
 		"TakeFirst", "FindNewest", "LockNewest", "CheckNewest", "Succeed", "Tidy",
 	}

@@ -35,6 +35,7 @@ var unplanned = []string{
 	"WholeBackup",
 	// These stop inside one call, where a plan's open transaction holds nothing that the call waits for.
 	"Claims", "Sweeps.HeartbeatGoesBack", "Sweeps.ExtendTrustsSnapshot", "Sweeps.RescueTrustsList", "Sweeps.RescueTrustsSnapshot",
+	"Limits.CountBeforeLock", "Limits.SharedLock", "Limits.LoweringMissed",
 	// This one stops between two steps of carrying.
 	"Packs.ReceiptNotCut",
 	// When a row is tidied away depends on the transactions of the whole cluster.

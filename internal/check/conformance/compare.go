@@ -51,6 +51,7 @@ var drivers = map[string]func(constants tlc.Record) world{
 	"LaneChoice":       newChoice,
 	"KeyOrder":         newBarrier,
 	"StrictKeys":       newStrict,
+	"Turns":            newTurns,
 }
 
 // Size is how much was compared.

@@ -32,6 +32,8 @@ var translators = map[string]translator{
 	"Callbacks":        callbacks,
 	"Sweeps":           sweeps,
 	"Packs":            packs,
+	"Limits":           limits,
+	"Turns":            turns,
 }
 
 // Plan returns a plan that takes the engine through a counterexample, or as
@@ -53,7 +55,7 @@ func Plan(c tlc.Config, t tlc.Trace) ([]traces.Step, error) {
 		closing := []tlc.Step{{Action: t.LoopAction, State: t.Steps[t.Loop-1].State}}
 		t.Steps = slices.Concat(t.Steps, closing, t.Steps[t.Loop:], closing)
 	}
-	p := &planner{constants: constants, trace: t}
+	p := &planner{constants: constants, trace: t, unfinished: map[int][]int64{}}
 	var plan []traces.Step
 	var before tlc.Record
 	for _, s := range t.Steps {
@@ -70,6 +72,9 @@ func Plan(c tlc.Config, t tlc.Trace) ([]traces.Step, error) {
 		// The spec has no claims. This one is compared with the model, before maintenance can adopt what was skipped.
 		plan = append(plan, traces.Step{Do: traces.Claim, Queue: queue, Max: len(constants.Ints("Jobs"))})
 	}
+	if c.Violates == "NoLeak" || c.Name == "Turns.FullKeyHoldsLane" {
+		plan = append(plan, claim) // which would find nothing
+	}
 	if c.Spec == "Sweeps" {
 		// A counterexample may end with a rescue that will never come, which the drain would hide by completing the job.
 		plan = append(plan, rescue, tick(slices.Max(constants.Ints("Lengths"))*leaseSeconds), rescue)
@@ -85,6 +90,8 @@ type planner struct {
 	fillers   int64 // jobs enqueued only to give a slot something to reclaim
 	txs       int
 	slot      int // that was written last
+
+	unfinished map[int][]int64 // by key
 }
 
 type step struct {

@@ -168,6 +168,9 @@ func (r *run) claimed(e event, op traces.Op) {
 		claim.Client, claim.Queue, claim.Jobs = call.worker.client, j.queue, append(claim.Jobs, listed)
 	}
 	q := r.queues[claim.Queue]
+	if q.everLimited {
+		claim.Call = min(claim.Call, call.began) // it counted, and read the limits, before it wrote anything to the log
+	}
 	q.tokens, q.countedAt = q.tokensAt(e.At)-int64(len(e.Jobs))*1000, e.At
 }
 

@@ -45,8 +45,9 @@ BEGIN
              'jobs', jsonb_agg(jsonb_build_object('id', e.job_id, 'seq', e.lane_seq, 'shard', (e.job).shard,
                                                   'attempts', (e.job).attempts) ORDER BY e.lane_seq))
     INTO v_facts FROM braid.open_entries(NEW.lane, NEW.first_seq, NEW.last_seq) e;
-    -- A slow claim gives others the time to spend the same tokens, if they can.
-    PERFORM pg_sleep(0.02) FROM braid.queue_meta m JOIN braid.lanes l USING (queue) WHERE l.lane = NEW.lane AND m.rate_limit IS NOT NULL;
+    -- A slow claim gives others the time to spend the same tokens or take the same places, if they can.
+    PERFORM pg_sleep(0.02) FROM braid.queue_meta m JOIN braid.lanes l USING (queue)
+    WHERE l.lane = NEW.lane AND (m.rate_limit IS NOT NULL OR braid.limits_running(m));
   WHEN 'extended' THEN
     v_facts := jsonb_build_object('lane', NEW.lane, 'seq', NEW.lane_seq, 'until', crew.millis_at(NEW.expires_at));
   WHEN 'decided' THEN

@@ -106,7 +106,7 @@ func (s *state) undoneForJob(j *job) string {
 		return "is due, and stays " + string(j.state)
 	case j.is(impl.StateWaiting) && j.attempts[len(j.attempts)-1].answered:
 		return "has an answer that is not applied"
-	case j.is(impl.StateReady) && s.claimable(j):
+	case j.is(impl.StateReady) && s.claimable(j) && s.hasRoom(j):
 		for _, w := range s.workers {
 			if w.working() && s.running(w, j.queue) < w.Queues[j.queue] {
 				return fmt.Sprintf("is not claimed, though worker %d has room", w.client)

@@ -29,6 +29,8 @@ type state struct {
 
 type queue struct {
 	strict      bool
+	limits      traces.Limits
+	everLimited bool
 	rate, burst int64
 	// tokens is in thousandths of a job, as of countedAt.
 	tokens, countedAt int64
@@ -93,6 +95,7 @@ type place struct{ lane, seq int64 }
 // A claimCall is one claim as its worker saw it.
 type claimCall struct {
 	worker *worker
+	began  int64
 	failed bool
 }
 
@@ -145,6 +148,9 @@ func newState(plan []traces.Step) state {
 				s.queues[name] = &queue{}
 			}
 		}
+	}
+	for _, step := range plan {
+		s.queues[step.Queue].everLimited = s.queues[step.Queue].everLimited || step.Do == traces.SetLimits
 	}
 	delete(s.queues, "")
 	return s

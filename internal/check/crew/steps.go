@@ -34,7 +34,7 @@ func (r *run) do(ctx context.Context, s traces.Step, number int) error {
 		r.enqueue(call, s, number)
 	case s.Do == traces.Release:
 		r.release(s.Job)
-	case s.Do == traces.SetShards, (s.Do == traces.SetQueue || s.Do == traces.Tune) && len(r.workers) == 0:
+	case s.Do == traces.SetShards, s.Do == traces.SetLimits, (s.Do == traces.SetQueue || s.Do == traces.Tune) && len(r.workers) == 0:
 		r.set(call, s, number)
 	case s.Do == traces.Lose && w != nil:
 		w.link.lose(s.Of, true)
@@ -59,7 +59,7 @@ func resultOf(err error) (result traces.Result, text string) {
 }
 
 func (r *run) set(ctx context.Context, s traces.Step, number int) {
-	op := traces.Op{Op: s.Do, Step: number, Queue: s.Queue, Width: s.Width, Strict: s.Strict, MoveOn: s.MoveOn, Rate: int(s.Rate), Burst: s.Burst}
+	op := traces.Op{Op: s.Do, Step: number, Queue: s.Queue, Width: s.Width, Strict: s.Strict, MoveOn: s.MoveOn, Rate: int(s.Rate), Burst: s.Burst, Limits: s.Limits}
 	began, q := r.now(), r.queues[s.Queue]
 	op.Result, op.Text = resultOf(r.client.UpdateQueue(ctx, s.Queue, func(settings *impl.QueueSettings) {
 		switch s.Do {
@@ -67,11 +67,16 @@ func (r *run) set(ctx context.Context, s traces.Step, number int) {
 			settings.Width = s.Width
 		case traces.SetQueue:
 			settings.Strict, settings.MoveOn, q.strict = s.Strict, s.MoveOn, s.Strict
+		case traces.SetLimits:
+			SetLimits(settings, s.Limits)
 		default:
 			settings.RateLimit, settings.RateBurst = s.Rate, s.Burst
 			q.rate, q.burst, q.tokens = int64(s.Rate), int64(s.Burst), int64(s.Burst)*1000
 		}
 	}))
+	if s.Do == traces.SetLimits && op.Result == traces.OK {
+		q.limits = s.Limits
+	}
 	r.record(op, began)
 }
 

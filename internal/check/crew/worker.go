@@ -98,7 +98,7 @@ func (r *run) noteClaim(w *worker, of traces.Action, args []any) func(failed boo
 	if of != traces.Claim {
 		return nil
 	}
-	call := &claimCall{worker: w}
+	call := &claimCall{worker: w, began: r.now()}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	const nameAt, tokenAt = 3, 4

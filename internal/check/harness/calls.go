@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/braid/braid/impl"
+	"github.com/braid/braid/internal/check/crew"
 	"github.com/braid/braid/traces"
 )
 
@@ -57,6 +58,8 @@ func (c call) outsideTx(ctx context.Context) {
 		err = c.setShards(ctx, client)
 	case traces.SetQueue:
 		err = client.UpdateQueue(ctx, c.Queue, func(q *impl.QueueSettings) { q.Strict, q.MoveOn = c.Strict, c.MoveOn })
+	case traces.SetLimits:
+		err = client.UpdateQueue(ctx, c.Queue, func(q *impl.QueueSettings) { crew.SetLimits(q, c.Limits) })
 	case traces.Pause:
 		err = client.Pause(ctx, c.Queue)
 	case traces.Resume:

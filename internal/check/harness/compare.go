@@ -133,7 +133,7 @@ func (f *follower) compareLanes(state model.State) *difference {
 	for lane, got := range lanes {
 		next := state.LastPlace(lane) + 1
 		head := cmp.Or(heads[lane], next)
-		if lane != model.ReleaseLane(lane.Queue) && (got.NextSeq != next || got.ClaimSeq != head) {
+		if lane.Priority > 0 && (got.NextSeq != next || got.ClaimSeq != head) {
 			complaints = append(complaints, fmt.Sprintf(
 				"queue %q, priority %d, shard %d has next_seq %d and claim_seq %d in the engine, and %d and %d in the model",
 				lane.Queue, lane.Priority, lane.Shard, got.NextSeq, got.ClaimSeq, next, head))

@@ -11,7 +11,8 @@ import (
 	"github.com/braid/braid/traces"
 )
 
-// drain works the queues until nothing more comes, and records what is left.
+// drain works the queues until nothing more comes, and records what is left. It lifts none of their
+// Limits, so a place that was never freed strands a job.
 func (r *run) drain(ctx context.Context) {
 	queues, paused, limited := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	jobs, longestWait := 0, defaultLease

@@ -61,6 +61,7 @@ func (f *follower) endangeredByClaim(before model.State, got, want traces.Job) s
 	j, _ := before.Job(f.oracle.ids[got.Job])
 	passed, _ := before.Job(f.oracle.ids[want.Job])
 	holder, held := f.oracle.state.Holder(j.Queue, j.Key)
+	limits := before.Queue(j.Queue).Limits
 	switch {
 	case j.State == model.Scheduled:
 		return runTime
@@ -68,6 +69,10 @@ func (f *follower) endangeredByClaim(before model.State, got, want traces.Job) s
 		return linearizability.OneOutcome
 	case before.Queue(j.Queue).Paused:
 		return linearizability.Pause
+	case before.Room(f.oracle.env.Now, j.Queue) < 1 || before.KeyRoom(f.oracle.env.Now, j.Queue, j.Key) < 1, want.Job == 0 && limits != model.Limits{}:
+		return linearizability.WithinLimit
+	case limits.Fair && j.Key != passed.Key && j.Priority == passed.Priority:
+		return linearizability.FairKeys
 	case held && holder != j.ID:
 		return linearizability.StrictKeys
 	case got.Job != want.Job && j.Key != "" && j.Key == passed.Key && j.Priority == passed.Priority:

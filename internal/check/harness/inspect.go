@@ -67,6 +67,13 @@ func (c call) inspectQueues(ctx context.Context, client *impl.Client, jobs []lis
 		if released[q.Name] > 0 {
 			ready = max(ready, q.Counts[impl.StateReady])
 		}
+		// It is exact once jobs have been pulled, each of which leaves a gap.
+		var pulled bool
+		if err := c.pool.QueryRow(ctx, "SELECT EXISTS (SELECT FROM braid.lanes WHERE lane = braid.pull_lane(braid.queue_id($1)))", q.Name).Scan(&pulled); err != nil {
+			return err
+		} else if pulled {
+			ready = want[impl.StateReady]
+		}
 		maps.DeleteFunc(want, func(s impl.State, _ int64) bool {
 			return s == impl.StateCompleted || s == impl.StateCancelled || s == impl.StateReady
 		})

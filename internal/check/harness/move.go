@@ -28,14 +28,23 @@ func (c call) moveQueue(ctx context.Context, client *impl.Client) {
 	for _, j := range before {
 		queues[j.ID] = j.Queue
 	}
-	slices.SortStableFunc(after, func(a, b listed) int { return cmp.Compare(a.LaneSeq, b.LaneSeq) })
+	packs, packsErr := c.latestPacks(ctx)
+	slices.SortStableFunc(after, func(a, b listed) int {
+		return cmp.Or(cmp.Compare(packs[a.ID], packs[b.ID]), cmp.Compare(a.LaneSeq, b.LaneSeq))
+	})
 	op := traces.Op{Op: traces.Move, Queue: c.Queue, Detail: moveDetail(moved, refused)}
 	for _, j := range after {
 		if j.Queue != queues[j.ID] {
 			op.Jobs = append(op.Jobs, traces.Job{Job: j.number})
 		}
 	}
-	c.record(op, began, cmp.Or(err, beforeErr, afterErr))
+	c.record(op, began, cmp.Or(err, beforeErr, afterErr, packsErr))
+}
+
+// latestPacks returns the pack by which each job last entered a lane again. Packs are numbered as they are written.
+func (c call) latestPacks(ctx context.Context) (packs map[int64]int64, err error) {
+	err = c.pool.QueryRow(ctx, "SELECT coalesce(jsonb_object_agg(job_id, pack ORDER BY pack), '{}') FROM braid.reentries").Scan(&packs)
+	return packs, err
 }
 
 func (o *Oracle) moveQueue(s traces.Step) []traces.Op {

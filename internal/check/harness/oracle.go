@@ -227,7 +227,7 @@ func (o *Oracle) do(s traces.Step) []traces.Op {
 		op.Result = o.take(o.state.Redrive(o.env, id))
 	case traces.Discard:
 		op.Result = o.take(o.state.Discard(o.env, id))
-	case traces.SetShards, traces.SetQueue, traces.Pause, traces.Resume:
+	case traces.SetShards, traces.SetQueue, traces.SetLimits, traces.Pause, traces.Resume:
 		op.Result = o.take(o.state.SetQueue(o.env, s.Queue, settingsAfter(s, o.state.Queue(s.Queue))))
 	case traces.Tick:
 		o.env.Now = o.env.Now.Add(seconds(s.Seconds))
@@ -266,6 +266,8 @@ func settingsAfter(s traces.Step, q model.Queue) model.Queue {
 		q.Width = s.Width
 	case traces.SetQueue:
 		q.Strict, q.MoveOn = s.Strict, s.MoveOn
+	case traces.SetLimits:
+		q.Limits = model.Limits(s.Limits)
 	case traces.Tune:
 		q.Rate, q.Burst, q.Aging, q.KeepDead = s.Rate, s.Burst, seconds(cmp.Or(s.Aging, defaultAging)), seconds(s.KeepDead)
 	default:
@@ -343,7 +345,7 @@ func (o *Oracle) claim(s traces.Step) (jobs []traces.Job) {
 	for _, c := range claimed {
 		j := traces.Job{Job: o.numbers[c.Job.ID], Shard: c.Job.Shard, LaneSeq: c.Lease.Seq, Attempt: c.Job.Attempt}
 		j.Detail = claimDetail(optionsDetail(c.Job.Key, c.Job.Priority, c.Job.MaxAttempts, c.Job.Timeout), c.Job.Resumed)
-		if c.Lease.Lane == model.ReleaseLane(s.Queue) {
+		if c.Lease.Priority == 0 { // released or pulled
 			j.LaneSeq = 0
 		}
 		jobs = append(jobs, o.leases.add(s.Client, j, &modelLease{place: c.Lease}))
@@ -462,7 +464,7 @@ func (p pending) refusal(name traces.Job, result traces.Result) traces.Op {
 
 // opFor returns as much of a step's operation as is known before it runs.
 func opFor(s traces.Step) traces.Op {
-	op := traces.Op{Op: s.Do, Queue: s.Queue, As: s.As, Width: s.Width, Strict: s.Strict, MoveOn: s.MoveOn}
+	op := traces.Op{Op: s.Do, Queue: s.Queue, As: s.As, Width: s.Width, Strict: s.Strict, MoveOn: s.MoveOn, Limits: s.Limits}
 	if slices.Contains([]traces.Action{traces.Cancel, traces.Move, traces.Retry, traces.Redrive, traces.Discard}, s.Do) {
 		op.Jobs = []traces.Job{{Job: s.Job}}
 	}

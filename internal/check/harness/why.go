@@ -32,8 +32,10 @@ func (c call) why(ctx context.Context, client *impl.Client) {
 		return
 	}
 	var causes []string
+	fair := slices.ContainsFunc(explanation.Findings, func(f impl.Finding) bool { return f.Cause == "fair_turn" })
 	for _, f := range explanation.Findings {
-		if slices.Contains(unmodelled, f.Cause) {
+		// How many jobs are ahead in a fair queue, and so whether its rate will bind, is an estimate.
+		if slices.Contains(unmodelled, f.Cause) || fair && f.Cause == "rate_limited" {
 			continue
 		}
 		if causes = append(causes, f.Cause); f.Job != 0 {
@@ -71,6 +73,13 @@ func (o *Oracle) why(id model.JobID) []traces.Op {
 		ahead := entry.Seq - headsOf(state)[entry.Lane]
 		say(q.Paused, "paused")
 		say(behind, behindKey)
+		inQueue, ofKey := state.Leases(j.Queue, j.Key)
+		say(j.Key != "" && q.MaxRunningPerKey > 0 && ofKey >= q.MaxRunningPerKey, "key_limit")
+		say(state.KeyTokens(now, j.Queue, j.Key) < 1, "key_rate_limited")
+		say(q.MaxRunning > 0 && inQueue >= q.MaxRunning, "queue_limit")
+		if say(q.Fair, "fair_turn") {
+			break
+		}
 		say(q.Rate > 0 && (state.Tokens(now, j.Queue) < 1 || float64(ahead) > q.Rate), "rate_limited")
 		either(ahead > 0, fmt.Sprintf("in_line, %d ahead", ahead), "next")
 	case model.Blocked:

@@ -1,5 +1,7 @@
 package mutants
 
+import "slices"
+
 // Texts that several faults change.
 const (
 	openXids   = "braid.open_xids(v_look.snapshot)"
@@ -10,7 +12,7 @@ const (
 )
 
 // All lists the planted faults.
-var All = append([]Fault{
+var All = slices.Concat([]Fault{
 	{"stamp-at-call", "LaneFIFO", "tlc-Placement.StampAtCall", []Edit{
 		{"stamp", "nextval('braid.stamps')", "NEW.id"},
 	}},
@@ -199,7 +201,7 @@ var All = append([]Fault{
 	{"pause-ignored", "Conformance", "", []Edit{
 		{"open_queue", "IF meta.paused THEN", "IF false THEN"},
 	}},
-}, ofLeasesAndPacks...)
+}, ofLeasesAndPacks, ofLimits)
 
 const (
 	progress           = "braid.pack_progress(g, v_since) p"

@@ -115,7 +115,9 @@ func show(text string, s Splice) string {
 
 func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
 
-func digest(values ...any) string { return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendln(nil, values...))) }
+func digest(values ...any) string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendln(nil, values...)))
+}
 
 // The operators that both languages spell alike.
 var (

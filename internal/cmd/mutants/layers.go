@@ -74,8 +74,12 @@ func hunt(ctx context.Context, h *harness.Harness, fault mutants.Fault, cells []
 	if err != nil {
 		return false, err
 	}
-	steps, races := &layer{all: ciPlans()["steps"]}, &layer{all: ciPlans()["races"]}
-	layers := []*layer{replays, steps, races, {all: ciPlans()["work"]}}
+	batches := [...]string{"steps", "races", "work"}
+	if fault.UnderLimits() {
+		batches = [...]string{"limits", "limit-races", "limit-work"}
+	}
+	steps, races := &layer{all: ciPlans()[batches[0]]}, &layer{all: ciPlans()[batches[1]]}
+	layers := []*layer{replays, steps, races, {all: ciPlans()[batches[2]]}}
 	hasCaught := func(l *layer) bool { return l.caught != nil }
 
 	restore, err := fault.Plant(ctx, h.Pool())

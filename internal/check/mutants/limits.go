@@ -1,0 +1,76 @@
+package mutants
+
+import "slices"
+
+const (
+	stillOpen = "WHERE e.ended <= s.last_seq - s.first_seq"
+	// openCompletions counts the locks that the fault has CompleteTx take.
+	openCompletions = `(SELECT count(*) FROM pg_locks l JOIN pg_database d ON d.oid = l.database
+	  WHERE d.datname = current_database() AND l.locktype = 'advisory' AND l.classid = 77)`
+)
+
+// UnderLimits reports whether a fault shows only in a queue that has limits, or is fair.
+func (f Fault) UnderLimits() bool {
+	return slices.ContainsFunc(ofLimits, func(o Fault) bool { return o.Name == f.Name })
+}
+
+var ofLimits = []Fault{
+	{"count-before-lock", "WithinLimit", "", []Edit{
+		{"claim", "v_queue    record :=", `v_early record := braid.count_leases((SELECT m FROM braid.queue_meta m WHERE m.queue = p_queue), v_queue_id);
+		   v_queue record :=`},
+		{"claim", "braid.take_count(v_meta, v_queue_id)", "(SELECT v_early.running, v_early.keys) early"},
+	}},
+	{"limit-under-shared-lock", "WithinLimit", "", []Edit{
+		{"open_queue", " OR meta.max_running IS NOT NULL", ""},
+		{"take_count", "IF c.moved THEN", "PERFORM pg_sleep(0.002); IF false THEN"},
+	}},
+	{"earlier-leases-uncounted", "WithinLimit", "tlc-Limits.EarlierLeasesUncounted", []Edit{
+		{"count_leases", "l.lane)], 0) + 1", "l.lane)], CASE WHEN v_last.turn IS NULL THEN l.claimed_seq END, 0) + 1"},
+	}},
+	{"expiry-frees-place", "WithinLimit", "tlc-Limits.ExpiryFreesPlace", []Edit{
+		{"count_leases", stillOpen, stillOpen + " AND EXISTS (SELECT FROM braid.receipt_of(s.lane, s.first_seq) c WHERE c.expires_at > braid.now())"},
+	}},
+	{"freed-before-commit", "WithinLimit", "tlc-Limits.FreedBeforeCommit", []Edit{
+		{"complete_in_tx", "CASE p_slot\n    WHEN 0 THEN SELECT", "PERFORM pg_advisory_xact_lock_shared(77, p_seq::integer); CASE p_slot WHEN 0 THEN SELECT"},
+		{"take_count", "running := c.running", "running := c.running - " + openCompletions},
+	}},
+	{"second-release", "WithinLimit", "tlc-Limits.SecondRelease", []Edit{
+		{"complete", "p_lanes := v_lanes;", `
+		   UPDATE braid.lease_books b SET open_lanes = b.open_lanes[2:], open_firsts = b.open_firsts[2:], open_lasts = b.open_lasts[2:]
+		   WHERE b.queue_id = braid.lane_queue(p_lanes[1]);
+		   p_lanes := v_lanes;`},
+	}},
+	{"leaked-place", "WithinLimit", "tlc-Limits.LeakedPlace", []Edit{
+		{"count_leases", "braid.ended_between(s.slot, s.lane, s.first_seq, s.last_seq) e", `LATERAL (
+		   SELECT count(*) AS ended FROM braid.outcomes o
+		   WHERE o.lane = s.lane AND o.lane_seq BETWEEN s.first_seq AND s.last_seq AND o.outcome NOT IN ('rescued', 'cancelled')) e`},
+	}},
+	{"full-key-served", "WithinLimit", "tlc-Turns.FullKeyServed", []Edit{
+		{"claim", "p_max, v_keys, v_now", "p_max, NULL, v_now"},
+	}},
+	{"key-limit-for-each-priority", "WithinLimit", "", []Edit{
+		{"claim_by_key", "WHEN m.max_running_per_key IS NOT NULL", "WHEN false"},
+	}},
+	{"key-tokens-not-spent", "Conformance", "", []Edit{
+		{"spend_key_tokens", "b.tokens - k.jobs", "b.tokens"},
+	}},
+	{"full-key-holds-lane", "NoStarvation", "tlc-Turns.FullKeyHoldsLane", []Edit{
+		{"take_picks", "IF p_in_lanes <= ANY (p.ranks) THEN", "IF false THEN"},
+	}},
+	{"starved-key", "FairKeys", "tlc-Turns.StarvedKey", []Edit{
+		{"claim_by_key", "v_again.again_us := 0;", "m.fair := false; v_again.again_us := 0;"},
+	}},
+	{"newcomer-first", "FairKeys", "tlc-Turns.NewcomerFirst", []Edit{
+		{"index_keys", "k.key, k.ranks[1],", "k.key, -k.ranks[1],"},
+		{"index_keys", "least(b.least_ticket, braid.first_rank(f))", "-(1::bigint << 62)"},
+	}},
+	{"crowd-passes-key-over", "FairKeys", "", []Edit{
+		{"survey_keys", "t.ticket + 0 > 0", "false"},
+	}},
+	{"priority-never-ages-by-key", "NoStarvation", "", []Edit{
+		{"choose_group", "p_now - g.since", "'0'"},
+	}},
+	{"pull-reorders-key", "KeyOrder", "", []Edit{
+		{"pull", "HAVING min(o.lane) <> max(o.lane)", "HAVING false"},
+	}},
+}
