@@ -26,7 +26,7 @@ func Batches() []Batch {
 		{"waits", 24, 1, func(t *rapid.T, _ int) *traces.Trace { return WaitPlans().Draw(t, "plan") }},
 		{"races", 20, 1, func(t *rapid.T, _ int) *traces.Trace { return RacePlans().Draw(t, "plan") }},
 		{"work", 40, 1, func(t *rapid.T, index int) *traces.Trace { return workPlan(t, workScenes[index%len(workScenes)]) }},
-		{"limits", 60, 1, func(t *rapid.T, index int) *traces.Trace { return limitPlan(t, limitScenes[index%len(limitScenes)]) }},
+		{"limits", 45, 1, func(t *rapid.T, index int) *traces.Trace { return limitPlan(t, limitScenes[index%len(limitScenes)]) }},
 		{"limit-races", 5, 1, limitRace},
 		{"limit-work", 5, 1, limitWork},
 	}

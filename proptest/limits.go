@@ -12,10 +12,10 @@ import (
 
 // limitScenes are taken in turn. Each sets the limits that it is about, and the plan goes on from what it left.
 var limitScenes = []scene{
-	{play: (*planner).fullQueue}, {play: (*planner).fullKey}, {play: (*planner).backlog}, {play: (*planner).staleWorker},
-	{play: (*planner).keyRate}, {play: (*planner).changedLimit}, {play: (*planner).openCompletion}, {play: (*planner).changedLines},
-	{play: (*planner).fullKey}, {play: (*planner).lateTenant}, {play: (*planner).movedLines}, {play: (*planner).prunedLeases, ring: true},
-	{play: (*planner).longBacklog, large: true}, {play: (*planner).agedBacklog}, {play: (*planner).splitLine},
+	{play: (*planner).fullQueue}, {play: (*planner).fullKey}, {play: (*planner).agedBacklog}, {play: (*planner).backlog},
+	{play: (*planner).keyRate}, {play: (*planner).splitLine}, {play: (*planner).staleWorker}, {play: (*planner).changedLimit},
+	{play: (*planner).openCompletion}, {play: (*planner).changedLines}, {play: (*planner).lateTenant}, {play: (*planner).movedLines},
+	{play: (*planner).fullKey}, {play: (*planner).prunedLeases, ring: true}, {play: (*planner).longBacklog, large: true},
 }
 
 // limitPlan is stepPlan for queues that have limits, or are fair.
@@ -77,7 +77,7 @@ func (d *drawer) eitherLimit(most int) traces.Limits {
 	return pick(d, traces.Limits{MaxRunning: most}, traces.Limits{MaxRunningPerKey: most}, traces.Limits{MaxRunningPerKey: most, Fair: true})
 }
 
-// limitedNeighbour gives another queue leases, lines and spent tokens, under the keys that the plan's own jobs have.
+// limitedNeighbour gives another queue leases, turns and spent tokens, under the keys that the plan's own jobs have.
 func (p *planner) limitedNeighbour() {
 	const queue = "n"
 	p.add(p.setLimits(0, queue, traces.Limits{MaxRunning: 4, MaxRunningPerKey: 1, KeyRate: 0.25, Fair: true}))
@@ -196,10 +196,13 @@ func (p *planner) lateTenant() {
 // agedBacklog has one key's jobs at several priorities, of which the lower have waited.
 func (p *planner) agedBacklog() {
 	queue := p.limited(traces.Limits{MaxRunningPerKey: pick(p.drawer, 2, 3), Fair: p.oneIn(2)})
-	p.like(in(queue), 4, traces.NewJob{Priority: pick(p.drawer, 3, 4)}, "a")
-	p.add(tick(pick(p.drawer, 59, 60, 120, 180)))
-	p.like(in(queue), 3, traces.NewJob{Priority: pick(p.drawer, 1, 2)}, "a")
-	p.serve(queue, 2, 1)
+	p.like(in(queue), 6, traces.NewJob{Priority: 3}, "a")
+	p.add(tick(59))
+	p.like(in(queue), 6, traces.NewJob{Priority: pick(p.drawer, 1, 2)}, "a")
+	for _, seconds := range []int{1, 60} {
+		p.add(tick(seconds))
+		p.serve(queue, 2, 1)
+	}
 	p.add(claim(queue, 8))
 }
 
@@ -214,15 +217,24 @@ func (p *planner) splitLine() {
 	p.add(claim(queue, pick(p.drawer, 8, 12)))
 }
 
-// longBacklog spans packs.
+// longBacklog spans packs, and is more than a claim looks through before it turns to its index of keys.
 func (p *planner) longBacklog() {
-	queue := p.limited(traces.Limits{Fair: true, MaxRunningPerKey: pick(p.drawer, 0, 0, 50)})
-	p.like(in(queue), 205+p.below(20), traces.NewJob{}, pick(p.drawer, []string{"a"}, []string{"a", "b"})...)
-	p.like(in(queue), 3, traces.NewJob{}, "c")
-	p.serve(queue, 4, pick(p.drawer, 1, 8, 30))
+	queue := p.queue()
+	p.like(in(queue), 150+p.below(70), traces.NewJob{}, pick(p.drawer, []string{"a"}, []string{"a", "b"})...)
+	for _, fair := range pick(p.drawer, []bool{true, false, true}, []bool{false, true, false}) {
+		l := traces.Limits{Fair: fair, MaxRunningPerKey: pick(p.drawer, 1, 2, 3)}
+		if fair && p.oneIn(2) {
+			l.MaxRunningPerKey = 0
+		}
+		late := p.like(in(queue), 5, traces.NewJob{}, "c", "d", "")
+		p.add(p.setLimits(0, queue, l), claim(queue, pick(p.drawer, 1, 4, 8)))
+		p.perhaps(do(traces.Cancel, late+int64(p.below(5))))
+		p.serve(queue, 2, pick(p.drawer, 1, 3, 8))
+	}
+	p.add(p.setLimits(0, queue, traces.Limits{Fair: p.oneIn(2)})) // or the drain would take a few jobs at a time
 }
 
-// withLines leaves jobs of two keys parked, and later ones of those keys in the lanes.
+// withLines leaves jobs of two keys parked or passed over, with later ones of those keys behind them.
 func (p *planner) withLines() string {
 	queue := p.queue()
 	p.add(p.anyMode(queue)...)
@@ -253,8 +265,8 @@ func (p *planner) changedLines() {
 
 func (p *planner) movedLines() {
 	queue := p.withLines()
-	p.withJob(do(traces.Cancel, 0), model.Blocked)
-	p.withJob(traces.Step{Do: traces.Move, Queue: "s"}, model.Blocked)
+	p.withJob(do(traces.Cancel, 0), model.Ready, model.Blocked)
+	p.withJob(traces.Step{Do: traces.Move, Queue: "s"}, model.Ready, model.Blocked)
 	p.perhaps(traces.Step{Do: traces.MoveQueue, From: queue, Queue: "s"})
 	p.add(do(traces.Complete, 0), claim(queue, 3), claim("s", 3))
 }

@@ -11,7 +11,7 @@ import (
 
 // limitRace has five workers compete for a few places, while an operator changes the limits.
 func limitRace(t *rapid.T, index int) *traces.Trace {
-	if index%8 == 4 {
+	if index%5 == 4 {
 		return crowdRace(t)
 	}
 	r := racer{drawer: newLimitDrawer(t), failures: true, pruneEvery: 4}
@@ -19,7 +19,7 @@ func limitRace(t *rapid.T, index int) *traces.Trace {
 	limits := func() traces.Limits {
 		return []traces.Limits{
 			{MaxRunning: 1 + r.below(3)}, {MaxRunningPerKey: 1 + r.below(2), Fair: r.oneIn(2)}, {Fair: true}, r.limits(),
-		}[index%4]
+		}[index%5]
 	}
 	plan := r.limitedSettings()
 	for _, queue := range r.queues {

@@ -16,13 +16,27 @@ func TestLimitsAtWork(t *testing.T) {
 	searchWork(t, batch("limit-work"), limitWorkFloors, reach.addLimits)
 }
 
+// These floors are about half of the usual counts, and far less where it takes two clients.
 var limitFloors = reach{
 	comparedShare: 990,
+
+	"a queue's last place taken": 45, "a key's last place taken": 140, "a key's token spent": 50,
+	"a job pulled for its turn": 50, "a job pulled past a full key": 25, "a new limit that running jobs had reached": 10,
+	"a last place freed by complete": 130, "a last place freed by cancel": 3, "a last place freed by rescue": 30,
+	"a last place freed by fail retry": 1, "a last place freed by fail snooze": 1, "a last place freed by fail dead": 3,
+	"a last place freed by fail wait": 1, "a stale report at a limit": 1, "strict refused beside limits by key": 4,
+	"why: queue_limit": 5, "why: key_limit": 8, "why: key_rate_limited": 2, "why: fair_turn": 5, "a prune": 1, "inspect": 10,
 }
 
-var limitRaceFloors = reach{}
+var limitRaceFloors = reach{
+	"a queue's last place taken": 20, "a key's last place taken": 20, "a last place freed by complete": 30,
+	"a job pulled for its turn": 9, "limited claims that overlap": 20,
+}
 
-var limitWorkFloors = reach{}
+var limitWorkFloors = reach{
+	"a queue's last place taken": 20, "a key's last place taken": 3, "a key's token spent": 4, "a job pulled for its turn": 4,
+	"a last place freed by complete": 20, "a new limit that running jobs had reached": 2,
+}
 
 // A limitTally follows what is running, in the order that a history's calls returned.
 type limitTally struct {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -69,7 +70,7 @@ type searcher struct {
 }
 
 // search checks a seeded batch of plans or, in a soak, batches from fresh seeds
-// for a third of the time given.
+// for its share of the time given.
 func search(t *testing.T, plans proptest.Batch, floors reach) {
 	soak, err := time.ParseDuration(cmp.Or(os.Getenv("BRAID_SOAK"), "0s"))
 	if err != nil {
@@ -82,7 +83,7 @@ func search(t *testing.T, plans proptest.Batch, floors reach) {
 
 	seed, checks := given(t, "rapid.seed"), given(t, "rapid.checks")
 	plans.Size = cmp.Or(int(checks), plans.Size)
-	for end := time.Now().Add(soak / 3); s.plans == 0 || time.Now().Before(end); {
+	for end := time.Now().Add(shareOf(soak, plans)); s.plans == 0 || time.Now().Before(end); {
 		if soak > 0 {
 			plans.Seed = rand.Uint64() | 1
 		}
@@ -97,6 +98,14 @@ func search(t *testing.T, plans proptest.Batch, floors reach) {
 	if soak == 0 && seed == 0 && checks == 0 { // another search may miss something by chance
 		s.reach.require(t, floors)
 	}
+}
+
+// shareOf is a third of a soak, which the three batches of limits divide between them.
+func shareOf(soak time.Duration, plans proptest.Batch) time.Duration {
+	if strings.HasPrefix(plans.Name, "limit") {
+		return soak / 9
+	}
+	return soak / 3
 }
 
 // given returns the value of one of rapid's flags, or 0 if the command line does not set it.

@@ -34,7 +34,7 @@ func searchWork(t *testing.T, plans proptest.Batch, floors reach, count func(rea
 	reached, passed, ops := reach{}, 0, 0
 	seed, checks := given(t, "rapid.seed"), given(t, "rapid.checks")
 	plans.Size = cmp.Or(int(checks), plans.Size)
-	for end := time.Now().Add(soak / 3); passed == 0 || time.Now().Before(end); {
+	for end := time.Now().Add(shareOf(soak, plans)); passed == 0 || time.Now().Before(end); {
 		if soak > 0 {
 			plans.Seed = rand.Uint64() | 1
 		}

@@ -36,7 +36,8 @@ var ofLimits = []Fault{
 	}},
 	{"second-release", "WithinLimit", "tlc-Limits.SecondRelease", []Edit{
 		{"complete", "p_lanes := v_lanes;", `
-		   UPDATE braid.lease_books b SET open_lanes = b.open_lanes[2:], open_firsts = b.open_firsts[2:], open_lasts = b.open_lasts[2:]
+		   UPDATE braid.lease_books b SET open_lanes = '{}', open_firsts = '{}', open_lasts = '{}',
+		     cursors = ARRAY(SELECT c.claimed_seq FROM unnest(b.lanes) WITH ORDINALITY l(id, n) JOIN braid.lane_cursors c ON c.lane = l.id ORDER BY l.n)
 		   WHERE b.queue_id = braid.lane_queue(p_lanes[1]);
 		   p_lanes := v_lanes;`},
 	}},
