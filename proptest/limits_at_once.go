@@ -72,9 +72,11 @@ func crowdRace(t *rapid.T) *traces.Trace {
 	return &traces.Trace{Header: traces.Header{Mode: traces.Race}, Plan: plan}
 }
 
-// hold keeps its leases through another call, so that the history shows them to be live beside others.
+// hold keeps its leases through a second claim, which waits behind the first one's rivals. So the history shows
+// those leases to be live beside theirs.
 func (r *racer) hold(client int) []traces.Step {
-	return []traces.Step{r.claim(client), {Do: traces.Extend, Client: client}, {Do: traces.Complete, Client: client}}
+	s := r.claim(client)
+	return []traces.Step{s, s, {Do: traces.Complete, Client: client}}
 }
 
 // limitWork has two or more real workers under limits, which change between the scenes and within one.

@@ -22,7 +22,7 @@ var ofLimits = []Fault{
 	}},
 	{"limit-under-shared-lock", "WithinLimit", "", []Edit{
 		{"open_queue", " OR meta.max_running IS NOT NULL", ""},
-		{"take_count", "IF c.moved THEN", "PERFORM pg_sleep(0.002); IF false THEN"},
+		{"take_count", "IF c.moved THEN", "PERFORM pg_sleep(0.02); IF false THEN"},
 	}},
 	{"earlier-leases-uncounted", "WithinLimit", "tlc-Limits.EarlierLeasesUncounted", []Edit{
 		{"count_leases", "l.lane)], 0) + 1", "l.lane)], CASE WHEN v_last.turn IS NULL THEN l.claimed_seq END, 0) + 1"},
