@@ -37,16 +37,10 @@ func (s State) waiting(g group) (entries []Entry) {
 
 // takeByKey claims up to limit jobs, group by group. One that is chosen and then set aside has had its share.
 func (d *draft) takeByKey(queue string, limit int, lease time.Duration) (got []Claimed) {
-	room, tried, chosen := map[string]float64{}, map[group]bool{}, 0
+	tried, chosen := map[group]bool{}, 0
 	for g, ok := (group{queue, 0}), true; ok && chosen < limit; g, ok = d.nextGroup(d.Now, queue, tried) {
 		waiting := d.waiting(g)
-		for _, e := range waiting {
-			key := d.jobs[e.Job].Key
-			if _, known := room[key]; !known {
-				room[key] = d.KeyRoom(d.Now, queue, key)
-			}
-		}
-		picked := d.choose(g, waiting, room, limit-chosen)
+		picked := d.choose(g, waiting, limit-chosen)
 		tried[g], chosen = true, chosen+len(picked)
 		var pulled []Entry
 		for i, at := range picked {
@@ -97,11 +91,15 @@ func (s State) nextGroup(now time.Time, queue string, tried map[group]bool) (nex
 }
 
 // choose returns the indexes, in order, of up to limit waiting entries whose keys have room.
-func (d *draft) choose(g group, waiting []Entry, room map[string]float64, limit int) (picked []int) {
+func (d *draft) choose(g group, waiting []Entry, limit int) (picked []int) {
 	q, lines := d.Queue(g.queue), map[string][]int{}
 	for i, e := range waiting {
 		key := d.jobs[e.Job].Key
 		lines[key] = append(lines[key], i)
+	}
+	room := map[string]float64{}
+	for key := range lines {
+		room[key] = d.KeyRoom(d.Now, g.queue, key)
 	}
 	// A key goes to the back when it has had a turn, and joins there (FairKeys).
 	fair := q.Fair && g.priority > 0

@@ -16,9 +16,8 @@ func (f Fault) UnderLimits() bool {
 
 var ofLimits = []Fault{
 	{"count-before-lock", "WithinLimit", "", []Edit{
-		{"claim", "v_queue    record :=", `v_early record := braid.count_leases((SELECT m FROM braid.queue_meta m WHERE m.queue = p_queue), v_queue_id);
-		   v_queue record :=`},
-		{"claim", "braid.take_count(v_meta, v_queue_id)", "(SELECT v_early.running, v_early.keys) early"},
+		{"claim", "v_queue    record :=", "v_early record := braid.count_leases(v_queue_id); v_queue record :="},
+		{"claim", "braid.take_count(v_queue_id)", "(SELECT v_early.running, v_early.leased) early"},
 	}},
 	{"limit-under-shared-lock", "WithinLimit", "", []Edit{
 		{"open_queue", " OR meta.max_running IS NOT NULL", ""},
@@ -47,19 +46,19 @@ var ofLimits = []Fault{
 		   WHERE o.lane = s.lane AND o.lane_seq BETWEEN s.first_seq AND s.last_seq AND o.outcome NOT IN ('rescued', 'cancelled')) e`},
 	}},
 	{"full-key-served", "WithinLimit", "tlc-Turns.FullKeyServed", []Edit{
-		{"claim", "p_max, v_keys, v_now", "p_max, NULL, v_now"},
+		{"claim", "p_max, v_leased, v_now", "p_max, NULL, v_now"},
 	}},
 	{"key-limit-for-each-priority", "WithinLimit", "", []Edit{
-		{"claim_by_key", "WHEN m.max_running_per_key IS NOT NULL", "WHEN false"},
+		{"claim_by_key", "p_leased := p_leased || v_taken;", ""},
 	}},
 	{"key-tokens-not-spent", "Conformance", "", []Edit{
 		{"spend_key_tokens", "b.tokens - k.jobs", "b.tokens"},
 	}},
 	{"full-key-holds-lane", "NoStarvation", "tlc-Turns.FullKeyHoldsLane", []Edit{
-		{"take_picks", "IF p_in_lanes <= ANY (p.ranks) THEN", "IF false THEN"},
+		{"gather_picks", "WHEN p_in_lanes <= ANY (p.ranks)", "WHEN false"},
 	}},
 	{"starved-key", "FairKeys", "tlc-Turns.StarvedKey", []Edit{
-		{"claim_by_key", "v_again.again_us := 0;", "m.fair := false; v_again.again_us := 0;"},
+		{"claim_by_key", "WHILE p_max > 0 LOOP", "m.fair := false; WHILE p_max > 0 LOOP"},
 	}},
 	{"newcomer-first", "FairKeys", "tlc-Turns.NewcomerFirst", []Edit{
 		{"index_keys", "k.key, k.ranks[1],", "k.key, -k.ranks[1],"},
