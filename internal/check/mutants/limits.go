@@ -16,12 +16,12 @@ func (f Fault) UnderLimits() bool {
 
 var ofLimits = []Fault{
 	{"count-before-lock", "WithinLimit", "", []Edit{
-		{"claim", "v_queue    record :=", "v_early record := braid.count_leases(v_queue_id); v_queue record :="},
+		{"claim", "v_queue    record :=", "v_early record := braid.count_leases(v_queue_id); v_nap text := pg_sleep(random() * 0.04); v_queue record :="},
 		{"claim", "braid.take_count(v_queue_id)", "(SELECT v_early.running, v_early.leased) early"},
 	}},
 	{"limit-under-shared-lock", "WithinLimit", "", []Edit{
 		{"open_queue", " OR meta.max_running IS NOT NULL", ""},
-		{"take_count", "IF c.moved THEN", "PERFORM pg_sleep(0.02); IF false THEN"},
+		{"take_count", "IF c.moved THEN", "PERFORM pg_sleep(random() * 0.04); IF false THEN"},
 	}},
 	{"earlier-leases-uncounted", "WithinLimit", "tlc-Limits.EarlierLeasesUncounted", []Edit{
 		{"count_leases", "l.lane)], 0) + 1", "l.lane)], CASE WHEN v_last.turn IS NULL THEN l.claimed_seq END, 0) + 1"},
@@ -48,7 +48,7 @@ var ofLimits = []Fault{
 	{"full-key-served", "WithinLimit", "tlc-Turns.FullKeyServed", []Edit{
 		{"claim", "p_max, v_leased, v_now", "p_max, NULL, v_now"},
 	}},
-	{"key-limit-for-each-priority", "WithinLimit", "", []Edit{
+	{"key-limit-forgets-own-claim", "WithinLimit", "", []Edit{
 		{"claim_by_key", "p_leased := p_leased || v_taken;", ""},
 	}},
 	{"key-tokens-not-spent", "Conformance", "", []Edit{

@@ -74,12 +74,12 @@ func hunt(ctx context.Context, h *harness.Harness, fault mutants.Fault, cells []
 	if err != nil {
 		return false, err
 	}
-	batches := [...]string{"steps", "races", "work"}
+	steps, races, work := &layer{all: ciPlans()["steps"]}, &layer{all: ciPlans()["races"]}, &layer{all: ciPlans()["work"]}
 	if fault.UnderLimits() {
-		batches = [...]string{"limits", "limit-races", "limit-work"}
+		// Their races are few, and each run of one goes another way.
+		steps.all, races.all, work.all = ciPlans()["limits"], slices.Repeat(ciPlans()["limit-races"], 4), ciPlans()["limit-work"]
 	}
-	steps, races := &layer{all: ciPlans()[batches[0]]}, &layer{all: ciPlans()[batches[1]]}
-	layers := []*layer{replays, steps, races, {all: ciPlans()[batches[2]]}}
+	layers := []*layer{replays, steps, races, work}
 	hasCaught := func(l *layer) bool { return l.caught != nil }
 
 	restore, err := fault.Plant(ctx, h.Pool())
