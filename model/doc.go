@@ -10,7 +10,7 @@
 // of steps:
 //
 //	Enqueue  = Write, Stamp, Commit
-//	Claim    = Place, then ClaimHead for each lane in turn
+//	Claim    = Place, then ClaimHead for each lane in turn or, where keys have limits or turns, a choice among them
 //	Rescue   = Sweep, then RescueLease and RescueCallback for all that is due
 //	Maintain = ApplyChange, Rescue, Apply, Promote, Release, Place, Adopt, Rotate, then Carry, Seal and Prune for each resting slot, and Discard
 //
@@ -18,7 +18,8 @@
 //
 // Left out: errors' text; cron; snapshots, so
 // where the engine raises a serialization error the model still decides; and
-// packing, so each entry is its own pack. Place takes all arrivals in one step, and
+// packing, so each entry is its own pack, and the ids say how a call's lanes interleave.
+// Place takes all arrivals in one step, and
 // needs no bookmark to find them. The model remembers a finished job for ever,
 // where an engine forgets it in time.
 package model

@@ -35,6 +35,7 @@ var unplanned = []string{
 	"WholeBackup",
 	// These stop inside one call, where a plan's open transaction holds nothing that the call waits for.
 	"Claims", "Sweeps.HeartbeatGoesBack", "Sweeps.ExtendTrustsSnapshot", "Sweeps.RescueTrustsList", "Sweeps.RescueTrustsSnapshot",
+	"Limits.CountBeforeLock", "Limits.SharedLock", "Limits.LoweringMissed",
 	// A plan has no schedules. The engine's TestTickOnce tests make the same calls.
 	"Schedules",
 	// This one stops between two steps of carrying.

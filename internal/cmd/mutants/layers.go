@@ -74,8 +74,12 @@ func hunt(ctx context.Context, h *harness.Harness, fault mutants.Fault, cells []
 	if err != nil {
 		return false, err
 	}
-	steps, races := &layer{all: ciPlans()["steps"]}, &layer{all: ciPlans()["races"]}
-	layers := []*layer{replays, steps, races, {all: ciPlans()["work"]}}
+	steps, races, work := &layer{all: ciPlans()["steps"]}, &layer{all: ciPlans()["races"]}, &layer{all: ciPlans()["work"]}
+	if fault.UnderLimits() {
+		// Their races are few, and each run of one goes another way.
+		steps.all, races.all, work.all = ciPlans()["limits"], slices.Repeat(ciPlans()["limit-races"], 4), ciPlans()["limit-work"]
+	}
+	layers := []*layer{replays, steps, races, work}
 	hasCaught := func(l *layer) bool { return l.caught != nil }
 
 	restore, err := fault.Plant(ctx, h.Pool())
