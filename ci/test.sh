@@ -11,7 +11,7 @@ if [[ $(go env CGO_ENABLED) != 1 ]]; then
 fi
 
 checkers='/(internal/check/.*|internal/pgserver|linearizability|model|proptest|spec|spec/.*|traces)$'
-concurrent='^Test(Races|Work)$'
+concurrent='^Test(Races|Work|LimitsAtWork)$'
 run=(go test -count=1 -timeout 30m)
 
 status=0
