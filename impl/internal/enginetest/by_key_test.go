@@ -177,7 +177,9 @@ func TestAClaimByKeyBoundsItsBytes(t *testing.T) {
 	for range 18 {
 		f.enqueue(impl.NewJob{Queue: "q", Kind: "k", Key: "a", Args: stringOfSize(1 << 20)})
 	}
-	wantEqual(f, "jobs in each claim", []int{len(f.claim(100)), len(f.claim(100))}, []int{16, 2})
+	wantEqual(f, "jobs, and how soon to come again", queryOne[[]int](f,
+		`SELECT ARRAY[count(lane), max(again_us)] FROM braid.claim('q', 100, '30 seconds', 'w', 1)`), []int{16, 0})
+	wantEqual(f, "jobs in the next claim", len(f.claim(100)), 2)
 }
 
 func TestAClaimByKeyWaitsForThePlacer(t *testing.T) {
@@ -338,4 +340,32 @@ func TestWorkersTogetherKeepToTheLimits(t *testing.T) {
 	defer mu.Unlock()
 	wantEqual(f, "most running", most[""], 5)
 	wantEqual(f, "most running of a key", max(most["key-0"], most["key-1"], most["key-2"], most["key-3"]), 2)
+}
+
+// Each of these jobs is behind a full key's, so a claim takes it from the middle of its lane.
+func TestAClaimByKeyHonoursACallersChanges(t *testing.T) {
+	f := stillFixture(t)
+	f.limitKeys(1)
+	edit := func(n int) impl.NewJob {
+		return with(numbered(n, "edited"), func(j *impl.NewJob) { j.Unique = &impl.Unique{Key: "u", Replace: true} })
+	}
+	f.enqueue(numberedRange(1, 2, "full")...)
+	f.wantClaim(1)
+	ids := idsOf(f.enqueue(numbered(3, "cancelled"), numbered(4, "cancelled later"), numbered(5, "kept"), edit(6)))
+	f.must(f.cancelling(ids[0]).Commit(f.ctx))
+	f.enqueue(edit(7))
+	later, undone := f.cancelling(ids[1]), f.cancelling(ids[2])
+	f.wantClaim(7)
+
+	f.must(errors.Join(later.Commit(f.ctx), undone.Rollback(f.ctx)))
+	f.passTime(time.Second)
+	f.maintain()
+	running := f.wantClaim(5)[0]
+	f.wantCounts(map[impl.State]int64{impl.StateReady: 1, impl.StateRunning: 3, impl.StateCancelled: 2})
+
+	f.enqueue(numbered(8, "kept"))
+	f.must(f.cancelling(running.ID).Commit(f.ctx))
+	f.wantErr(f.Complete(f.ctx, running.Lease), impl.ErrLeaseLost)
+	f.maintain()
+	f.wantClaim(8)
 }

@@ -259,3 +259,15 @@ func TestKeysThatOnlyLookAlikeInAPackTakeTurns(t *testing.T) {
 	f.enqueue(numbered(5, "b"), numbered(6, "b"), numbered(7, "c"))
 	f.wantTurns(1, 3, 4, 5, 7, 2, 6)
 }
+
+// The claim reads only some of the keys at a time, and most of those have lost their jobs.
+func TestAKeyGetsNoSecondTurnBeforeKeysThatAreYetUnread(t *testing.T) {
+	f := stillFixture(t)
+	f.setFair(true)
+	ids := idsOf(f.enqueue(append(acrossKeys(1, 6, 6), numbered(7, "a"), numbered(8, "a"), numbered(9, "b"))...))
+	f.wantNext(1)
+	for _, id := range ids[1:6] {
+		f.must(f.Cancel(f.ctx, id))
+	}
+	f.wantNext(7, 9)
+}

@@ -256,3 +256,12 @@ func TestBadLimitsAreRefusedWithTheirRange(t *testing.T) {
 		f.complete(f.wantClaim(1)...)
 	}
 }
+
+func TestAPausedQueueWithALimitAsksForNoClaim(t *testing.T) {
+	f := stillFixture(t)
+	f.limitQueue(1)
+	f.enqueue(numbered(1, ""))
+	f.placeAll("q")
+	f.must(f.Pause(f.ctx, "q"))
+	wantEqual(f, "the hint", f.idleClaim(), -1)
+}

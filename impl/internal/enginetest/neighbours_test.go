@@ -63,3 +63,13 @@ func TestAQueueIsBusyOnlyWithItsOwnRunningJobs(t *testing.T) {
 	f.wantClaim(1)
 	wantEqual(f, "busy", queryOne[[]bool](f, `SELECT ARRAY[braid.is_busy('{q}'), braid.is_busy('{other}')]`), []bool{true, false})
 }
+
+func TestALeaseOutlivesAChangeAtItsPlaceInAnotherQueue(t *testing.T) {
+	f := stillFixture(t)
+	f.enqueue(numbered(1, ""), inQueue("other", numbered(1, "")))
+	mine, other := f.wantClaim(1)[0], f.claimFrom("other", 1)[0]
+	f.must(f.Extend(f.ctx, other.Lease))
+	f.must(f.cancelling(other.ID).Commit(f.ctx))
+	f.must(f.Extend(f.ctx, mine.Lease))
+	f.wantErr(f.Extend(f.ctx, other.Lease), impl.ErrLeaseLost)
+}

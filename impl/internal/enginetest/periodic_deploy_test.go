@@ -1,6 +1,7 @@
 package enginetest
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"testing"
@@ -176,4 +177,24 @@ func TestAPeriodicJobTakesAnyLocation(t *testing.T) {
 	if !errors.Is(err, impl.ErrInvalid) || !strings.Contains(err.Error(), "no time zone like") {
 		t.Errorf("got %v", err)
 	}
+}
+
+// Schema 1 kept only the last tick of a periodic job, which is no schedule until a worker lists it.
+func TestATickWithNoScheduleCannotBeChanged(t *testing.T) {
+	f := stillFixture(t)
+	f.exec(`INSERT INTO braid.timetable (name, since) VALUES ('old', braid.now())`)
+	for _, change := range []func(context.Context, string) error{f.PauseSchedule, f.ResumeSchedule, f.DeleteSchedule} {
+		f.wantErr(change(f.ctx, "old"), impl.ErrNotFound)
+	}
+}
+
+func TestUntilEmptyRunsATickThatIsSlowToFire(t *testing.T) {
+	f := clockFixture(t)
+	f.setSchedules(hourly("report", 1))
+	f.exec(`CREATE FUNCTION public.dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.5); RETURN NULL; END';
+		CREATE TRIGGER dawdle AFTER UPDATE ON braid.timetable EXECUTE FUNCTION public.dawdle()`)
+	f.setTime("13:00")
+	var ticks journal[string]
+	f.drain(eager, recordTicks(&ticks))
+	wantEqual(f, "ticks", ticks.all(), []string{"2030-01-01T13:00:00Z"})
 }

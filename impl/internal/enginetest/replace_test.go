@@ -180,6 +180,7 @@ func TestUniqueKeyFromSQLMeetsGo(t *testing.T) {
 		`max_wait => '1 s'`: "needs unique_fingerprint or unique_key",
 		`unique_key => 'k', unique_fingerprint => sha256('')`:            "not both",
 		`unique_key => 'k', replace => true, unique_until_ended => true`: "until it is claimed",
+		`unique_key => 'k', unique_period => '0'`:                        "must be positive",
 		`unique_key => 'k', replace => true, unique_period => '1 s'`:     "until it is claimed",
 		`unique_key => 'k', max_wait => '1 s'`:                           "max_wait needs replace",
 		`unique_key => 'k', replace => true, max_wait => '0'`:            "positive and at most 100 years",

@@ -155,16 +155,17 @@ func TestACallThatNoConnectionCanServeNamesTheCause(t *testing.T) {
 	}
 }
 
-// claimGauge notes whether more than four claims were ever under way.
+// claimGauge notes whether too many claims were ever under way at once.
 type claimGauge struct {
 	stepCounter
+	most     int32
 	claiming sync.Map
 	exceeded atomic.Bool
 }
 
 func (g *claimGauge) TraceBatchStart(ctx context.Context, conn *pgx.Conn, data pgx.TraceBatchStartData) context.Context {
 	if slices.ContainsFunc(data.Batch.QueuedQueries, func(q *pgx.QueuedQuery) bool { return strings.Contains(q.SQL, "braid.claim(") }) {
-		if g.claiming.Store(conn, true); g.calls.Add(1) > 4 {
+		if g.claiming.Store(conn, true); g.calls.Add(1) > g.most {
 			g.exceeded.Store(true)
 		}
 	}
@@ -185,10 +186,27 @@ func TestClaimsLeaveConnectionsForTheRest(t *testing.T) {
 	f := newFixture(t)
 	holder := f.begin(pgx.ReadCommitted)
 	f.execIn(holder, `SELECT braid.lock_queue(braid.queue_id('idle-' || n)) FROM generate_series(0, 19) n`)
-	var gauge claimGauge
+	gauge := claimGauge{most: 4}
 	f.reconnect(func(c *pgxpool.Config) { c.ConnConfig.Tracer = &gauge }).work(impl.WorkConfig{Queues: manyQueues(20)}, numberKind.Handle(succeed))
 	f.awaitBlocked(4)
 	f.awaitState(f.enqueue(delayedBy(300*time.Millisecond, inQueue("other", numbered(1, ""))))[0].ID, impl.StateReady)
 	f.must(holder.Rollback(f.ctx))
 	wantEqual(f, "over four claims at once", gauge.exceeded.Load(), false)
+}
+
+// Two claims at once would each count on the same room.
+func TestAQueueThatIsAddedAgainHasOneClaimAtATime(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	holder := f.begin(pgx.ReadCommitted)
+	f.execIn(holder, `SELECT braid.lock_queue(braid.queue_id('q'))`)
+	f.enqueue(numbered(1, ""))
+	config, gauge := eager, claimGauge{most: 1}
+	config.MoreQueues = &impl.QueueSet{}
+	f.reconnect(func(c *pgxpool.Config) { c.ConnConfig.Tracer = &gauge }).work(config, numberKind.Handle(succeed))
+	f.awaitBlocked(1)
+	f.must(config.MoreQueues.Add("q", 5))
+	f.awaitState(f.enqueue(delayedBy(300*time.Millisecond, inQueue("other", numbered(1, ""))))[0].ID, impl.StateReady)
+	f.must(holder.Rollback(f.ctx))
+	wantEqual(f, "two claims at once", gauge.exceeded.Load(), false)
 }
