@@ -57,7 +57,7 @@ BEGIN
 END $$;
 
 CALL record.set_aside('next_run');
-CREATE OR REPLACE FUNCTION braid.next_run(p_lane bigint, p_mode boolean[], p_want integer, p_max_bytes integer) RETURNS braid.run
+CREATE OR REPLACE FUNCTION braid.next_run(p_lane bigint, p_mode double precision[], p_want integer, p_max_bytes integer) RETURNS braid.run
 LANGUAGE plpgsql AS $$
 DECLARE
   v_run braid.run := record.next_run(p_lane, p_mode, p_want, p_max_bytes);
