@@ -15,6 +15,8 @@ func TestATokenOutlivesACompletionAtItsPlaceInAnotherQueue(t *testing.T) {
 	f.enqueue(numbered(1, ""), inQueue("other", numbered(1, "")))
 	token := f.park(f.wantClaim(1)[0], time.Hour)
 	f.completeInTx(f.claimFrom("other", 1)[0])
+	f.enqueue(inQueue("third", numbered(1, "")))
+	f.complete(f.claimFrom("third", 1)...)
 	f.must(f.CompleteCallback(f.ctx, token))
 }
 
@@ -72,4 +74,24 @@ func TestALeaseOutlivesAChangeAtItsPlaceInAnotherQueue(t *testing.T) {
 	f.must(f.cancelling(other.ID).Commit(f.ctx))
 	f.must(f.Extend(f.ctx, mine.Lease))
 	f.wantErr(f.Extend(f.ctx, other.Lease), impl.ErrLeaseLost)
+}
+
+func TestAJobIsRunningByItsOwnLanesCursor(t *testing.T) {
+	f := stillFixture(t)
+	ids := idsOf(f.enqueue(numbered(1, ""), inQueue("other", numbered(1, ""))))
+	f.placeAll("other")
+	f.wantClaim(1)
+	f.wantState(ids[0], impl.StateRunning)
+	f.wantState(ids[1], impl.StateReady)
+}
+
+func TestAUniqueJobReturnsWhileOthersAreHeld(t *testing.T) {
+	f := stillFixture(t)
+	for n := range 20 {
+		f.wantAdded(inQueue("other", uniqueJob(n, impl.Unique{})))
+	}
+	for range 2 {
+		f.wantAdded(uniqueJob(1, impl.Unique{}))
+		f.complete(f.wantClaim(1)...)
+	}
 }
