@@ -99,7 +99,7 @@ func (f *enqueueFlags) newJob(cmd *cobra.Command, args []string) (job impl.NewJo
 	}
 	if cmd.Flags().Changed("run-at") {
 		if job.RunAt, err = parseRunAt(f.runAt); err != nil {
-			return job, usagef("--run-at must be a time with its zone, such as 2030-01-31T09:00:00Z, not %q", f.runAt)
+			return job, err
 		}
 	}
 	job.Metadata = map[string]string{}

@@ -63,10 +63,15 @@ type jobJSON struct {
 }
 
 func newJobJSON(job impl.JobInfo) jobJSON {
-	if utf8.ValidString(job.Key) {
-		return jobJSON{JobInfo: job}
+	return jobJSON{job, keyHex(job.Key)}
+}
+
+// keyHex spells a key that a JSON string cannot carry. It is empty for any other key.
+func keyHex(key string) string {
+	if utf8.ValidString(key) {
+		return ""
 	}
-	return jobJSON{job, hex.EncodeToString([]byte(job.Key))}
+	return hex.EncodeToString([]byte(key))
 }
 
 func (p *page) job(job impl.JobInfo) {

@@ -30,7 +30,7 @@ func newJobRescheduleCommand(a *app) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if runAt = time.Now().Add(delay); cmd.Flags().Changed("run-at") {
 			if runAt, err = parseRunAt(text); err != nil {
-				return usagef("--run-at must be a time with its zone, such as 2030-01-31T09:00:00Z, not %q", text)
+				return err
 			}
 		}
 		return run(cmd, args)

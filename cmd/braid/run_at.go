@@ -15,5 +15,9 @@ func parseRunAt(text string) (time.Time, error) {
 	if farFuture.MatchString(text) || lastSecond.MatchString(text) {
 		return time.Date(10000, time.January, 1, 0, 0, 0, 0, time.UTC), nil
 	}
-	return time.Parse(time.RFC3339, text)
+	at, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return time.Time{}, usagef("--run-at must be a time with its zone, such as 2030-01-31T09:00:00Z, not %q", text)
+	}
+	return at, nil
 }

@@ -2,9 +2,7 @@ package main
 
 import (
 	"context"
-	"encoding/hex"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -93,14 +91,10 @@ func newScheduleListCommand(a *app) *cobra.Command {
 }
 
 func scheduleJSON(s impl.ScheduleInfo) any {
-	value := struct {
+	return struct {
 		impl.ScheduleInfo
 		KeyHex string `json:"key_hex,omitempty"`
-	}{ScheduleInfo: s}
-	if !utf8.ValidString(s.Key) {
-		value.KeyHex = hex.EncodeToString([]byte(s.Key))
-	}
-	return value
+	}{s, keyHex(s.Key)}
 }
 
 func (p *page) schedules(schedules []impl.ScheduleInfo) {
